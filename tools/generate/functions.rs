@@ -1,0 +1,109 @@
+//! Writes a row per function.
+
+use crate::registry::{Registry, c_type, children, name};
+use crate::{Result, overlay, pattern};
+use roxmltree::Node;
+use std::collections::HashMap;
+use std::fmt::Write;
+
+/// The kind that the overlay gives to a parameter.
+fn rule(function: &str, param: &str, is_pointer: bool) -> Option<&'static str> {
+    overlay(include_str!("params.txt")).find_map(|line| {
+        let [functions, params, kind] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+        let for_pointers = !["Value(Execution)", "skip"].contains(&kind);
+        let applies = pattern::matches(functions, function) && pattern::matches(params, param);
+        (applies && for_pointers == is_pointer).then_some(kind)
+    })
+}
+
+fn kind(registry: &mut Registry, function: &str, params: &[Node], index: usize) -> Result<String> {
+    let (param, c_type) = (name(params[index]), c_type(params[index]));
+    let pointee = c_type.strip_suffix('*');
+    let mut kind = match (rule(function, param, pointee.is_some()), pointee) {
+        (Some("Properties"), Some(word)) => format!("Properties({})", registry.list_word(word)),
+        (Some(kind), Some(pointee)) if kind.contains("(T") => {
+            kind.replace("(T", &format!("({}", registry.api_type(pointee)?))
+        }
+        (Some(kind), _) => kind.to_string(),
+        (None, None) => format!("Value({})", registry.api_type(&c_type)?),
+        (None, Some(_)) => return Err(format!("params.txt does not describe {function}'s {param}").into()),
+    };
+    if kind.ends_with(",count)") {
+        let count = index.checked_sub(1).filter(|count| name(params[*count]).starts_with("num_"));
+        let count = count.ok_or(format!("no count stands before {function}'s {param}"))?;
+        kind = kind.replace(",count)", &format!(",Arg({count}))"));
+    }
+    for (position, other) in params.iter().enumerate() {
+        kind = kind.replace(&format!("@{})", name(*other)), &format!("{position})"));
+    }
+    if kind.contains('@') {
+        return Err(format!("{function} lacks a parameter that {kind} names").into());
+    }
+    Ok(kind.replace(',', ", "))
+}
+
+fn row(registry: &mut Registry, command: Node, facts: &str) -> Result<String> {
+    let proto = children(command, "proto").next().ok_or("a command has no prototype")?;
+    let params: Vec<Node> = children(command, "param").collect();
+    let mut cells = Vec::new();
+    for (index, param) in params.iter().enumerate() {
+        let word = if registry.base(&c_type(*param)) == "cl_ulong" { "u64" } else { "usize" };
+        cells.push(format!("{}: {word} = {}", name(*param), kind(registry, name(proto), &params, index)?));
+    }
+    let result = match c_type(proto).as_str() {
+        "cl_int" => "Status".into(),
+        "void" => "Void".into(),
+        other => registry.api_type(other)?,
+    };
+    Ok(format!("    {} [{facts}] ({}) -> {result};\n", name(proto), cells.join(", ")))
+}
+
+fn table(doc: &str, macro_name: &str, rows: &str) -> String {
+    format!(
+        "/// {doc}\nmacro_rules! {macro_name} {{ ($with:ident $($before:tt)*) => {{ $with! {{ $($before)*\n{rows}}} }} }}\n"
+    )
+}
+
+pub fn write(registry: &mut Registry) -> Result<String> {
+    let commands = children(registry.root, "commands").flat_map(|list| children(list, "command"));
+    let mut commands: Vec<(&str, Node)> =
+        commands.filter_map(|command| Some((name(children(command, "proto").next()?), command))).collect();
+    let mut core = HashMap::new();
+    for feature in children(registry.root, "feature") {
+        let members = feature.descendants().filter(|node| node.has_tag_name("command"));
+        core.extend(members.filter_map(|command| Some((name(command), feature.attribute("number")?))));
+    }
+
+    let (mut exported, mut slots) = (String::new(), 0);
+    for (slot, line) in overlay(include_str!("slots.txt")).enumerate() {
+        slots += 1;
+        let words: Vec<&str> = line.split_whitespace().collect();
+        let position = commands.iter().position(|(name, _)| *name == words[0]);
+        let (function, command) = commands.remove(position.ok_or(format!("no command for {line}"))?);
+        if words.contains(&"windows") {
+            continue;
+        }
+        let (origin, version) = match core.get(function) {
+            Some(version) => ("core", *version),
+            None => ("extension", *words.get(1).ok_or(format!("{function} needs a symbol version"))?),
+        };
+        let route = if words.contains(&"hand") { "hand" } else { "object" };
+        exported += &row(registry, command, &format!("{slot} \"{version}\" {origin} {route}"))?;
+    }
+
+    let mut by_address = String::new();
+    for (function, command) in commands {
+        if core.contains_key(function) {
+            return Err(format!("slots.txt lacks {function}").into());
+        } else if rule(function, "-", false) != Some("skip") {
+            by_address += &row(registry, command, "")?;
+        }
+    }
+
+    let mut text = String::new();
+    writeln!(text, "/// The length of a dispatch table.\npub const SLOTS: usize = {slots};\n")?;
+    let doc = "Rows of `name [slot \"symbol version\" core|extension object|hand] (name: ABI type = kind, ..) -> type;`";
+    writeln!(text, "{}", table(doc, "exported", &exported))?;
+    text += &table("The extension functions that programs get by address.", "by_address", &by_address);
+    Ok(text)
+}
