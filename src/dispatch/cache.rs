@@ -1,0 +1,71 @@
+//! The fast path's memory: for each function, the tables that the router has approved.
+//!
+//! Ways are filled in the order of first use and never change, so reading them needs no lock. Each way
+//! has its own jump instruction, which keeps branch prediction right when calls alternate between drivers.
+
+use crate::api::{EXPORTS, F};
+use crate::driver::table::Cell;
+use crate::os::memory::LOWEST_ADDRESS;
+use std::sync::atomic::{AtomicUsize, Ordering::*};
+
+/// Calls on more tables than this go through the router each time.
+pub const WAYS: usize = 16;
+
+/// No table is at this address. Zero would match an object that a driver has wiped.
+const NO_KEY: usize = 1;
+
+#[repr(C)]
+struct Way {
+    key: AtomicUsize,
+    cell: AtomicUsize,
+}
+
+/// The assembly relies on this layout.
+#[repr(C, align(64))]
+pub struct Cache {
+    /// A handle up to this value leaves the fast path, before anything reads through it. One
+    /// comparison thus catches both NULL and, with the highest value, a diverted function.
+    floor: AtomicUsize,
+    ways: [Way; WAYS],
+}
+
+pub static CACHES: [Cache; EXPORTS] = [const {
+    Cache {
+        floor: AtomicUsize::new(usize::MAX),
+        ways: [const { Way { key: AtomicUsize::new(NO_KEY), cell: AtomicUsize::new(0) } }; WAYS],
+    }
+}; EXPORTS];
+
+#[inline(always)]
+pub fn of(function: F) -> &'static Cache {
+    &CACHES[function as usize]
+}
+
+impl Cache {
+    pub fn divert(&self, is_diverted: bool) {
+        self.floor.store(if is_diverted { usize::MAX } else { LOWEST_ADDRESS - 1 }, Release);
+    }
+
+    #[inline(always)]
+    pub fn is_diverted(&self) -> bool {
+        self.floor.load(Acquire) == usize::MAX
+    }
+
+    #[inline(always)]
+    pub fn find(&self, key: usize) -> Option<usize> {
+        let way = self.ways.iter().find(|way| way.key.load(Acquire) == key && key != NO_KEY)?;
+        // SAFETY: `remember` stores a key only after its cell.
+        Some(unsafe { Cell::at(way.cell.load(Relaxed)) }.target())
+    }
+
+    pub fn remember(&self, key: usize, cell: Cell) {
+        let claim = |way: &&Way| {
+            way.cell.load(Relaxed) == 0
+                && way.cell.compare_exchange(0, cell.address(), Relaxed, Relaxed).is_ok()
+        };
+        let mut others = self.ways.iter().take_while(|way| way.key.load(Relaxed) != key);
+        if let Some(way) = others.find(claim) {
+            way.key.store(key, Release);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The way of a call.
+//!
+//! ```text
+//! export -> cache hit ------------------------------------------> driver
+//!        -> cache miss ---------------------------------> router -> driver
+//!        -> diverted -> observers -> layers -> inner entry -> (cache, router) -> driver
+//! ```
+//!
+//! Every export starts out diverted to `enter`, which runs start-up. `connect` then opens the direct
+//! way for each function that no observer, layer or device selection wants to see.
+
+mod by_hand;
+mod cache;
+mod layers;
+mod look_up;
+pub mod router;
+mod selected;
+mod thunks;
+
+#[cfg(all(target_arch = "x86_64", target_pointer_width = "64", not(feature = "portable")))]
+#[macro_use]
+#[path = "x86_64.rs"]
+mod fast;
+#[cfg(all(target_arch = "aarch64", not(feature = "portable")))]
+#[macro_use]
+#[path = "aarch64.rs"]
+mod fast;
+#[cfg(any(
+    feature = "portable",
+    not(any(all(target_arch = "x86_64", target_pointer_width = "64"), target_arch = "aarch64"))
+))]
+#[macro_use]
+#[path = "portable.rs"]
+mod fast;
+
+mod exports;
+
+use crate::api::{Args, F, Object, SLOTS, constants::CL_INVALID_OPERATION};
+use crate::discovery::Candidate;
+use crate::startup;
+use crate::verdict::Verdict;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+pub use exports::export_at;
+pub use thunks::router_of;
+
+/// A dispatch table that lasts for ever, with the address that `entry` gives for each function.
+pub fn table_of(entry: impl Fn(F) -> usize) -> &'static [usize; SLOTS] {
+    extern "C" fn windows_only() -> i32 {
+        CL_INVALID_OPERATION
+    }
+    let mut table = Box::new([windows_only as *const () as usize; SLOTS]);
+    F::exported().for_each(|function| table[function.slot()] = entry(function));
+    Box::leak(table)
+}
+
+/// Where a call goes once the observers have seen it: the top layer, or the inner entry.
+#[inline(always)]
+pub fn below(function: F) -> usize {
+    exports::BELOW[function as usize].load(Acquire) as usize
+}
+
+/// Runs start-up if this call needs the platforms. A call on an object never waits for it: it may come
+/// from a driver's thread, for which start-up is itself waiting.
+#[inline]
+pub fn prepare(function: F, args: &Args) {
+    let is_platform_call = function.subject() == Some(Object::Platform) && args[0] == 0;
+    if is_platform_call || (function.is_by_hand() && function != F::clWaitForEvents) {
+        startup::start();
+    }
+}
+
+/// Where a diverted call goes until start-up has finished.
+///
+/// # Safety
+/// `args` are a program's arguments to `function`.
+unsafe fn enter(function: F, args: &Args) -> usize {
+    startup::configure();
+    prepare(function, args);
+    // SAFETY: the caller's promise.
+    unsafe { function.invoke(below(function), args) }
+}
+
+/// Makes `table` what lies below the observers.
+fn point_below_at(table: &[usize; SLOTS]) {
+    for function in F::exported() {
+        let target = table[function.slot()];
+        exports::BELOW[function as usize].store(target as *mut (), Release);
+        let is_direct = target == exports::inner_of(function);
+        exports::ENTRIES[function as usize].store(target as *mut (), Release);
+        cache::of(function).divert(!is_direct);
+    }
+}
+
+/// The last step of start-up: stacks the layers on the router, and opens the fast path where it can.
+pub fn connect(layers: Vec<Candidate>) -> Vec<Verdict> {
+    let base = table_of(|function| selected::entry_of(function).unwrap_or(exports::inner_of(function)));
+    let (top, verdicts) = layers::stack(base, layers);
+    point_below_at(top);
+    verdicts
+}

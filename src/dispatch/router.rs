@@ -1,0 +1,132 @@
+//! The routing rules: from an object to the function that its driver has for a call.
+
+use super::{cache, exports};
+use crate::api::{Args, F, ICD2_TAG, MAX_PARAMS, Object, constants::*};
+use crate::driver::table::{self, Cell, Fault};
+use crate::driver::{Driver, Platform};
+use crate::os::memory::{LOWEST_ADDRESS, read_word};
+use crate::startup::machine;
+
+/// What an object's first words say about it.
+#[derive(Clone, Copy)]
+pub struct Owner {
+    /// The table that the object points to.
+    table: usize,
+    /// The table with its functions: the same one, or an ICD2 object's dispatch data.
+    functions: usize,
+    /// Whether other objects with the same `table` may have other `functions`.
+    is_split: bool,
+    /// A platform with these functions. An ICD1 driver's platforms may all have the same.
+    pub platform: Option<&'static Platform>,
+    pub driver: Option<&'static Driver>,
+}
+
+impl Owner {
+    /// `None` if `handle` is plainly not an object.
+    ///
+    /// # Safety
+    /// `handle` is below `LOWEST_ADDRESS` or readable.
+    pub unsafe fn of(handle: usize) -> Option<Self> {
+        // SAFETY: the caller's promise; only an ICD2 object's second word is read.
+        let word = |index: usize| unsafe { (handle as *const usize).add(index).read_unaligned() };
+        let table = (handle >= LOWEST_ADDRESS).then(|| word(0))?;
+        let sharing = || machine().loaded.iter().copied().filter(|platform| platform.table == table);
+        let owner = |functions, is_split, platform: Option<&'static Platform>| {
+            let driver = platform.map(|platform| platform.driver).or_else(|| Driver::owning(functions));
+            Self { table, functions, is_split, platform, driver }
+        };
+        let first = sharing().next();
+        if !first
+            .map_or_else(|| Some(read_word(table)? == ICD2_TAG), |first| Some(first.managed.is_some()))?
+        {
+            return Some(owner(table, false, first));
+        }
+        let data = word(1);
+        let named = machine().loaded.iter().copied().find(|platform| platform.functions() == data);
+        match first.filter(|first| sharing().all(|platform| platform.managed == first.managed)) {
+            Some(first) => Some(owner(first.functions(), false, named.or(Some(first)))),
+            // The data may also be another loader's, which has the same layout.
+            None => (named.is_some() || read_word(data).is_some()).then(|| owner(data, true, named)),
+        }
+    }
+
+    pub fn vet(&self, function: F) -> Result<Cell, Fault> {
+        table::vet(self.functions, function, self.driver)
+    }
+}
+
+/// Applies the rules, and remembers the result for the fast path.
+///
+/// # Safety
+/// As for `Owner::of`.
+#[cold]
+unsafe fn resolve(function: F, object: Object, handle: usize) -> Result<usize, i32> {
+    // SAFETY: the caller's promise.
+    let owner = unsafe { Owner::of(handle) }.ok_or(object.invalid())?;
+    let cell = owner.vet(function).map_err(|fault| {
+        let driver = owner.driver.map_or("an unknown driver", |driver| &driver.name);
+        tracing::warn!("{driver}: {} gives CL_INVALID_OPERATION: {fault}", function.name());
+        CL_INVALID_OPERATION
+    })?;
+    let cache = cache::of(function);
+    if !owner.is_split {
+        cache.remember(owner.table, cell);
+    } else if !function.is_by_hand() && owner.platform.is_some() {
+        cache.remember(owner.table, exports::by_data_cell(function));
+        cache.remember(owner.functions, cell);
+    }
+    Ok(cell.target())
+}
+
+/// The function that the driver of `handle` has for a hand-routed call, or the call's error.
+///
+/// # Safety
+/// As for `Owner::of`.
+#[inline(always)]
+pub unsafe fn target(function: F, object: Object, handle: usize) -> Result<usize, i32> {
+    // SAFETY: the caller's promise.
+    unsafe { cached(function, handle).map_or_else(|| resolve(function, object, handle), Ok) }
+}
+
+/// The same, if the cache has it.
+///
+/// # Safety
+/// As for `Owner::of`.
+#[inline(always)]
+pub unsafe fn cached(function: F, handle: usize) -> Option<usize> {
+    // SAFETY: the caller's promise.
+    let table = (handle >= LOWEST_ADDRESS).then(|| unsafe { (handle as *const usize).read_unaligned() })?;
+    cache::of(function).find(table)
+}
+
+/// The platform that `handle` stands for: itself, or the default for NULL. Zero if there is no default.
+#[inline]
+pub fn or_default(handle: usize) -> usize {
+    if handle == 0 { machine().default.map_or(0, |platform| platform.handle) } else { handle }
+}
+
+/// Routes a call by its first argument.
+///
+/// # Safety
+/// `args` are a program's arguments to `function`.
+pub unsafe fn route(function: F, args: &Args) -> usize {
+    // SAFETY: the caller's promise covers the handle, the outputs and the call.
+    unsafe {
+        // A hand-routed function gets here only from the slot that an ICD2 driver left empty.
+        let Some(object) = function.subject().filter(|_| !function.is_by_hand()) else {
+            return function.fail(args, CL_INVALID_OPERATION);
+        };
+        let mut copy = [0; MAX_PARAMS];
+        let args = if object == Object::Platform && args[0] == 0 {
+            copy[..args.len()].copy_from_slice(args);
+            copy[0] = or_default(0) as u64;
+            &copy[..args.len()]
+        } else {
+            args
+        };
+        match resolve(function, object, args[0] as usize) {
+            Ok(target) => function.invoke(target, args),
+            Err(status) => function.fail(args, status),
+        }
+    }
+}

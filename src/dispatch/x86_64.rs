@@ -1,0 +1,84 @@
+//! The fast path on x86-64. It touches only `rax`, which carries no argument, and leaves the stack alone.
+
+/// Compares `rax` with one way's key.
+macro_rules! compare {
+    ($way:literal) => {
+        concat!("cmp rax, [rip + {caches} + {cache} + 8 + 16 * ", $way, "]\n")
+    };
+}
+
+/// Jumps through one way's cell.
+macro_rules! leave {
+    ($way:literal) => {
+        concat!("mov rax, [rip + {caches} + {cache} + 16 + 16 * ", $way, "]\n jmp qword ptr [rax]\n")
+    };
+}
+
+/// Tries ways in turn, with one taken branch for a hit, and goes to `{next}` after a miss.
+macro_rules! try_ways {
+    ($($way:literal)*) => {
+        concat!($(compare!($way), "je 7", $way, "f\n",)* "jmp {next}\n", $("7", $way, ":\n", leave!($way),)*)
+    };
+}
+
+/// The first ways, in line. A hit on the very first takes no branch.
+macro_rules! first_ways {
+    () => {
+        concat!(compare!(0), "jne 2f\n", leave!(0), "2:\n", compare!(1), "jne 3f\n", leave!(1), "3:\n", try_ways!(2 3))
+    };
+}
+
+/// A function that is only this assembly. The alignment raises its section's, so it adds no padding.
+macro_rules! stub {
+    ($function:ident, $next:path, [$($code:expr),*] $($operands:tt)*) => {
+        std::arch::naked_asm!(
+            ".p2align 6",
+            $($code),*,
+            caches = sym CACHES,
+            cache = const F::$function as usize * size_of::<Cache>(),
+            next = sym $next,
+            $($operands)*
+        )
+    };
+}
+
+/// The entries of a function that is routed by its first argument; see `exports`.
+macro_rules! object_entries {
+    ($name:ident $version:literal ($($param:ident: $word:ty),*)) => {
+        #[unsafe(naked)]
+        #[cfg_attr(not(test), unsafe(export_name = stringify!($name)))]
+        pub unsafe extern "C-unwind" fn export($($param: $word),*) -> usize {
+            stub!($name, other_ways, [
+                symbol_version!($name $version),
+                "cmp rdi, [rip + {caches} + {cache}]",
+                "jbe 8f",
+                "mov rax, [rdi]",
+                first_ways!(),
+                "8: jmp qword ptr [rip + {entries} + {entry}]"
+            ] entries = sym ENTRIES, entry = const F::$name as usize * 8)
+        }
+
+        #[unsafe(naked)]
+        pub unsafe extern "C-unwind" fn inner($($param: $word),*) -> usize {
+            stub!($name, other_ways, [
+                "cmp rdi, {lowest}",
+                "jb 8f",
+                "mov rax, [rdi]",
+                first_ways!(),
+                "8: jmp {route}"
+            ] lowest = const LOWEST_ADDRESS, route = sym thunks::$name::route)
+        }
+
+        #[unsafe(naked)]
+        pub unsafe extern "C-unwind" fn by_data($($param: $word),*) -> usize {
+            stub!($name, other_ways, ["mov rax, [rdi + 8]", first_ways!()])
+        }
+
+        #[unsafe(naked)]
+        unsafe extern "C-unwind" fn other_ways() {
+            stub!($name, thunks::$name::route, [try_ways!(4 5 6 7 8 9 10 11 12 13 14 15)])
+        }
+    };
+}
+
+const _: () = assert!(super::cache::WAYS == 16);

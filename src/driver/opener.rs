@@ -1,0 +1,53 @@
+//! Opens the library of a driver or a layer, once, and writes the verdict.
+
+use crate::discovery::Candidate;
+use crate::os::library::{Isolation, Library};
+use crate::text::{Shown, shown};
+use crate::verdict::{Skip, Verdict};
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant};
+
+/// The names of the libraries opened so far, by device and inode: how the dynamic linker tells them apart.
+#[derive(Default)]
+pub struct Opener(HashMap<(u64, u64), String>);
+
+impl Opener {
+    fn open(&mut self, isolation: Isolation, verdict: &mut Verdict) -> Result<Library, Skip> {
+        let Candidate { name, library, skip, .. } = &verdict.candidate;
+        skip.clone().map_or(Ok(()), Err)?;
+        let library = library.as_deref().unwrap_or_default();
+        tracing::debug!("{name}: opening {}", shown(library));
+        let (library, unresolved) = Library::open(library, isolation).map_err(Skip::CannotOpen)?;
+        verdict
+            .remarks
+            .extend(unresolved.map(|message| format!("bound lazily, because {}", Shown(&message))));
+        let file = std::fs::metadata(verdict.path.insert(library.path()));
+        let identity = file.map_or((u64::MAX, library.address() as u64), |file| (file.dev(), file.ino()));
+        match self.0.entry(identity).or_insert_with(|| name.clone()) {
+            first if first == name => Ok(library),
+            first => Err(Skip::Duplicate(first.clone())),
+        }
+    }
+
+    /// Runs `start` on the candidate's library, unless there is a reason not to, and logs the outcome.
+    pub fn load(
+        &mut self,
+        candidate: Candidate,
+        isolation: Isolation,
+        start: impl FnOnce(Library, &mut Verdict) -> Result<Vec<Vec<u8>>, Skip>,
+    ) -> Verdict {
+        let began = Instant::now();
+        let mut verdict = Verdict {
+            candidate,
+            path: None,
+            time: Duration::ZERO,
+            outcome: Ok(Vec::new()),
+            remarks: Vec::new(),
+        };
+        verdict.outcome = self.open(isolation, &mut verdict).and_then(|library| start(library, &mut verdict));
+        verdict.time = began.elapsed();
+        verdict.log();
+        verdict
+    }
+}

@@ -1,0 +1,105 @@
+//! Decides whether a slot of a driver's table can be jumped to.
+//!
+//! Tables have no length, and a platform's version says nothing about which slots are filled.
+
+use super::Driver;
+use crate::api::F;
+use crate::os::memory::{PAGE, may_be_code, read_word};
+use crate::os::{image, library};
+use std::fmt;
+use std::sync::atomic::Ordering::Release;
+
+/// The address of a word that holds a function's address. Calls go through the word, not a copy of
+/// it, so a driver or a tool that patches its table later is followed.
+#[derive(Clone, Copy)]
+pub struct Cell(usize);
+
+impl Cell {
+    /// # Safety
+    /// The word at `address` stays readable.
+    pub const unsafe fn at(address: usize) -> Self {
+        Self(address)
+    }
+
+    pub fn address(self) -> usize {
+        self.0
+    }
+
+    #[inline(always)]
+    pub fn target(self) -> usize {
+        // SAFETY: the promise made to `at`.
+        unsafe { (self.0 as *const usize).read_unaligned() }
+    }
+}
+
+/// Why a slot holds no function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Empty,
+    PastTheEnd,
+    PointsBack,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::Empty => "the driver left its slot empty",
+            Self::PastTheEnd => "the driver's table ends before its slot",
+            Self::PointsBack => "its slot points back at the loader, and the driver has no such function",
+        })
+    }
+}
+
+/// Vets the slot of `function` in `table`, whose first word is readable.
+pub fn vet(table: usize, function: F, driver: Option<&'static Driver>) -> Result<Cell, Fault> {
+    vet_slot(table, function, driver, true)
+}
+
+fn vet_slot(
+    table: usize,
+    function: F,
+    driver: Option<&'static Driver>,
+    follow_alias: bool,
+) -> Result<Cell, Fault> {
+    let address = table + function.slot() * size_of::<usize>();
+    if (address + size_of::<usize>() - 1) / PAGE != table / PAGE && read_word(address).is_none() {
+        return Err(Fault::PastTheEnd);
+    }
+    // SAFETY: the slot is readable, and a table lasts as long as its objects.
+    let cell = unsafe { Cell::at(address) };
+    let target = cell.target();
+    if driver.is_some_and(|driver| driver.image.has_code_at(target)) {
+        return Ok(cell);
+    }
+    if target == 0 {
+        return Err(Fault::Empty);
+    }
+    // A driver that names its own exports in its table gets whichever loader the program has first.
+    let bound_to = if image::is_ours(target) {
+        Some(crate::dispatch::export_at(target).ok_or(Fault::Empty)?)
+    } else {
+        driver
+            .and(library::global_symbol(function.name()))
+            .filter(|global| *global == target)
+            .map(|_| function)
+    };
+    let Some(bound_to) = bound_to else {
+        return if may_be_code(target) { Ok(cell) } else { Err(Fault::PastTheEnd) };
+    };
+    match driver.and_then(|driver| Some((driver, driver.library.symbol(bound_to.name())?))) {
+        Some((driver, own)) => {
+            tracing::debug!(
+                "{}: the slot of {} bound to a loader; using the driver's own",
+                driver.name,
+                function.name()
+            );
+            let repair = &driver.repairs[bound_to.slot()];
+            repair.store(own, Release);
+            // SAFETY: a driver is never freed.
+            Ok(unsafe { Cell::at(repair.as_ptr() as usize) })
+        }
+        // Such as `clRetainDevice` in the slot of `clRetainDeviceEXT`.
+        None if bound_to != function && follow_alias => vet_slot(table, bound_to, driver, false),
+        None => Err(Fault::PointsBack),
+    }
+}

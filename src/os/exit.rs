@@ -1,0 +1,42 @@
+//! The two moments at which the library acts when the process ends.
+
+use std::ffi::c_void;
+use std::sync::OnceLock;
+
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(i32, *mut c_void), argument: *mut c_void) -> i32;
+}
+
+static WITH_LIBRARIES: OnceLock<fn()> = OnceLock::new();
+static LAST: OnceLock<fn(i32)> = OnceLock::new();
+
+/// Runs `work` as this library's destructor: after those of the libraries that link to it.
+pub fn with_libraries(work: fn()) {
+    let _ = WITH_LIBRARIES.set(work);
+}
+
+/// Runs `work`, with the exit status, after every exit handler and every library's destructor.
+pub fn last(work: fn(i32)) {
+    let _ = LAST.set(work);
+}
+
+extern "C" fn run_last(status: i32, _: *mut c_void) {
+    let _cancel = super::Uncancellable::new();
+    super::contained(|| LAST.get().map(|work| work(status)));
+}
+
+/// The library is linked with `-z nodelete`, so this runs only at exit, never at `dlclose`.
+extern "C" fn destructor() {
+    if let Some(work) = WITH_LIBRARIES.get() {
+        work();
+    }
+    // Library destructors run inside the last exit handler. One that is added now runs after them all.
+    // SAFETY: `run_last` stays mapped, and takes no argument.
+    if LAST.get().is_some() && unsafe { on_exit(run_last, std::ptr::null_mut()) } != 0 {
+        run_last(0, std::ptr::null_mut());
+    }
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = destructor;

@@ -1,0 +1,84 @@
+//! Writes to a descriptor without raising a signal, being cancelled, or waiting for ever on a stuck reader.
+
+use std::io::{Error, ErrorKind, Result};
+use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// How long a full non-blocking pipe gets to drain before the write fails.
+const PATIENCE_MS: i32 = 5000;
+
+static HAD_STDERR: AtomicBool = AtomicBool::new(true);
+
+/// If descriptor 2 is closed at the start, the next file that the program opens becomes descriptor 2.
+extern "C" fn note_stderr() {
+    // SAFETY: this only asks whether the descriptor is open.
+    HAD_STDERR.store(unsafe { libc::fcntl(libc::STDERR_FILENO, libc::F_GETFD) } >= 0, Relaxed);
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = note_stderr;
+
+pub fn stderr() -> Option<RawFd> {
+    HAD_STDERR.load(Relaxed).then_some(libc::STDERR_FILENO)
+}
+
+/// Runs `write` with `SIGPIPE` and `SIGXFSZ` blocked, and takes back the one that it raised.
+pub fn without_signals<T>(write: impl FnOnce() -> Result<T>) -> Result<T> {
+    let set_of = |signals: &[i32]| {
+        // SAFETY: a zeroed set is empty, and the signals are valid.
+        unsafe {
+            let mut set = std::mem::zeroed();
+            signals.iter().for_each(|signal| _ = libc::sigaddset(&mut set, *signal));
+            set
+        }
+    };
+    let mut before = set_of(&[]);
+    // SAFETY: both sets are valid.
+    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set_of(&[libc::SIGPIPE, libc::SIGXFSZ]), &mut before) };
+    let result = write();
+    let raised = match result.as_ref().err().and_then(Error::raw_os_error) {
+        Some(libc::EPIPE) => Some(libc::SIGPIPE),
+        Some(libc::EFBIG) => Some(libc::SIGXFSZ),
+        _ => None,
+    };
+    // SAFETY: the sets are valid, and a zeroed time means no waiting.
+    unsafe {
+        if let Some(signal) = raised {
+            let _cancel = super::Uncancellable::new();
+            libc::sigtimedwait(&set_of(&[signal]), std::ptr::null_mut(), &std::mem::zeroed());
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+    }
+    result
+}
+
+/// Writes all of `bytes`. It is safe in a signal handler, and may raise what `without_signals` blocks.
+pub fn write_all(fd: RawFd, mut bytes: &[u8]) -> Result<()> {
+    while !bytes.is_empty() {
+        // SAFETY: the buffer is valid. Unlike `write`, `syscall` is not a cancellation point.
+        let written = unsafe { libc::syscall(libc::SYS_write, fd, bytes.as_ptr(), bytes.len()) };
+        if written > 0 {
+            bytes = &bytes[written as usize..];
+            continue;
+        }
+        let error = if written == 0 { ErrorKind::WriteZero.into() } else { Error::last_os_error() };
+        let mut writable = libc::pollfd { fd, events: libc::POLLOUT, revents: 0 };
+        let _cancel = super::Uncancellable::new();
+        match error.kind() {
+            ErrorKind::Interrupted => {}
+            // SAFETY: one valid entry is passed.
+            ErrorKind::WouldBlock if unsafe { libc::poll(&mut writable, 1, PATIENCE_MS) } != 0 => {}
+            _ => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// Writes to stderr, and gives stderr up for good once it has been stuck.
+pub fn to_stderr(bytes: &[u8]) {
+    let result = stderr().map(|fd| without_signals(|| write_all(fd, bytes)));
+    if matches!(result, Some(Err(error)) if error.kind() == ErrorKind::WouldBlock) {
+        HAD_STDERR.store(false, Relaxed);
+    }
+}

@@ -1,0 +1,60 @@
+//! Values that one thread hands to all others without a lock, and that are never freed.
+
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering::*};
+
+/// The latest of a few values.
+pub struct Published<T: 'static>(AtomicPtr<T>);
+
+impl<T: Sync> Published<T> {
+    pub const fn none() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()))
+    }
+
+    #[inline]
+    pub fn get(&self) -> Option<&'static T> {
+        // SAFETY: only `set` stores here, and it stores a `&'static T` or NULL.
+        unsafe { self.0.load(Acquire).as_ref() }
+    }
+
+    #[inline]
+    pub fn set(&self, value: Option<&'static T>) {
+        self.0.store(value.map_or(ptr::null_mut(), |value| ptr::from_ref(value).cast_mut()), Release);
+    }
+}
+
+impl<T: Sync> Default for Published<T> {
+    fn default() -> Self {
+        Self::none()
+    }
+}
+
+struct Link<T: 'static> {
+    value: T,
+    next: Published<Link<T>>,
+}
+
+/// A list that only grows, newest first.
+pub struct Chain<T: 'static>(Published<Link<T>>);
+
+impl<T: Sync> Chain<T> {
+    pub const fn new() -> Self {
+        Self(Published::none())
+    }
+
+    pub fn push(&self, value: T) -> &'static T {
+        let link: &'static Link<T> = Box::leak(Box::new(Link { value, next: Published::none() }));
+        super::sanitizer::release(self);
+        let _ = self.0.0.fetch_update(AcqRel, Acquire, |head| {
+            link.next.0.store(head, Relaxed);
+            Some(ptr::from_ref(link).cast_mut())
+        });
+        &link.value
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &'static T> + use<T> {
+        let head = self.0.get();
+        super::sanitizer::acquire(self);
+        std::iter::successors(head, |link| link.next.get()).map(|link| &link.value)
+    }
+}

@@ -1,0 +1,111 @@
+//! Loads the chosen drivers, and puts their platforms in order.
+
+use crate::api::constants::*;
+use crate::discovery::Candidate;
+use crate::driver::{Driver, Opener, Platform};
+use crate::log;
+use crate::os::library::Isolation;
+use crate::pattern::{self, Selection};
+use crate::settings::{self, Setting};
+use crate::text::{self, shown};
+use crate::verdict::{Skip, Verdict};
+use std::cmp::Reverse;
+use std::ffi::OsString;
+
+/// A platform, with what decides its place.
+pub struct Ranked {
+    pub platform: &'static Platform,
+    /// The position of its term in `CLMUX_DRIVERS`.
+    rank: usize,
+    is_pinned: bool,
+    file_name: OsString,
+}
+
+/// Says once which of a variable's terms name no driver.
+fn report_unmatched<'a>(setting: &Setting, terms: impl Iterator<Item = &'a str>, candidates: &[Candidate]) {
+    let unmatched =
+        terms.filter(|term| !candidates.iter().any(|candidate| pattern::matches(term, &candidate.name)));
+    let unmatched = text::list(unmatched.map(|term| format!("\"{}\"", shown(term))));
+    if !unmatched.is_empty() {
+        let usable = candidates.iter().filter(|candidate| candidate.skip.is_none());
+        let names =
+            Some(text::list(usable.map(|candidate| &candidate.name))).filter(|names| !names.is_empty());
+        log::say(format_args!(
+            "{}: no driver matches {unmatched}; the drivers here: {}",
+            setting.name,
+            names.as_deref().unwrap_or("none")
+        ));
+    }
+}
+
+fn isolations() -> Vec<(String, Isolation)> {
+    let list = settings::CLMUX_ISOLATE.text().unwrap_or_default();
+    let parse = |item: &str| {
+        let (glob, mode) = item.rsplit_once(':').unwrap_or((item, "namespace"));
+        match mode.trim().to_lowercase().as_str() {
+            "namespace" => Some((glob.trim().into(), Isolation::Namespace)),
+            "deep" => Some((glob.trim().into(), Isolation::Deep)),
+            _ => {
+                log::bad_value(&settings::CLMUX_ISOLATE, item);
+                None
+            }
+        }
+    };
+    pattern::items(&list).filter_map(parse).collect()
+}
+
+pub fn load(candidates: Vec<Candidate>) -> (Vec<Verdict>, Vec<Ranked>) {
+    let selection = Selection::parse(&settings::CLMUX_DRIVERS.text().unwrap_or_default());
+    let isolations = isolations();
+    report_unmatched(&settings::CLMUX_DRIVERS, selection.terms(), &candidates);
+    report_unmatched(&settings::CLMUX_ISOLATE, isolations.iter().map(|(glob, _)| glob.as_str()), &candidates);
+
+    // Loading follows the selection's order too: which of two drivers comes first can decide a clash.
+    let rank = |candidate: &Candidate| selection.rank(|term| pattern::matches(term, &candidate.name));
+    let mut candidates: Vec<_> =
+        candidates.into_iter().map(|candidate| (rank(&candidate), candidate)).collect();
+    candidates.sort_by_key(|(rank, _)| rank.unwrap_or(usize::MAX));
+
+    let (mut verdicts, mut ranked, mut opener) = (Vec::new(), Vec::new(), Opener::default());
+    for (rank, mut candidate) in candidates {
+        candidate.skip = candidate.skip.or(rank.is_none().then_some(Skip::Deselected));
+        let isolation = isolations.iter().find(|(glob, _)| pattern::matches(glob, &candidate.name));
+        verdicts.push(opener.load(
+            candidate,
+            isolation.map_or(Isolation::None, |found| found.1),
+            |library, verdict| {
+                let platforms =
+                    Driver::new(&verdict.candidate.name, library)?.platforms(&mut verdict.remarks)?;
+                let platforms: &'static [Platform] = platforms.leak();
+                let (is_pinned, file_name) = (verdict.candidate.is_pinned, verdict.candidate.file_name());
+                let rank = rank.unwrap_or_default();
+                ranked.extend(platforms.iter().map(|platform| Ranked {
+                    platform,
+                    rank,
+                    is_pinned,
+                    file_name: file_name.into(),
+                }));
+                Ok(platforms.iter().map(|platform| platform.name.clone()).collect())
+            },
+        ));
+    }
+    (verdicts, ranked)
+}
+
+/// Sorts each run of platforms that neither `CLMUX_DRIVERS` nor `OCL_ICD_FILENAMES` has ordered. A
+/// platform that has nothing to be compared with is not asked about its devices.
+pub fn order(mut ranked: Vec<Ranked>) -> Vec<&'static Platform> {
+    if !settings::OCL_ICD_PLATFORM_SORT.text().is_some_and(|sort| sort.eq_ignore_ascii_case("none")) {
+        let runs = ranked.chunk_by_mut(|a, b| a.rank == b.rank && !a.is_pinned && !b.is_pinned);
+        for run in runs.filter(|run| run.len() > 1) {
+            run.sort_by_cached_key(|entry| {
+                let types = [CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_ALL];
+                (
+                    Reverse(types.map(|device_type| entry.platform.count_devices(device_type))),
+                    entry.file_name.clone(),
+                )
+            });
+        }
+    }
+    ranked.into_iter().map(|entry| entry.platform).collect()
+}

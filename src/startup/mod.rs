@@ -1,0 +1,114 @@
+//! Start-up, which runs one way: settings, manifests, drivers, platforms, layers. Then nothing changes.
+
+mod drivers;
+pub mod report;
+mod selection;
+
+pub use selection::Device;
+
+use crate::discovery::{self, Folder};
+use crate::driver::{DRIVERS, Platform};
+use crate::os::{self, gate::Gate, published::Published};
+use crate::verdict::Verdict;
+use crate::{dispatch, log, settings};
+use std::sync::OnceLock;
+
+/// What programs see.
+#[derive(Default)]
+pub struct Machine {
+    /// The listed platforms, in order.
+    pub platforms: Vec<&'static Platform>,
+    /// These and the ones that a selection hides.
+    pub loaded: Vec<&'static Platform>,
+    pub default: Option<&'static Platform>,
+    /// With `CLMUX_DEVICES`, the devices that it keeps, in order.
+    pub devices: Option<Vec<Device>>,
+}
+
+/// How it came about.
+struct History {
+    folders: Vec<Folder>,
+    drivers: Vec<Verdict>,
+    layers: Vec<Verdict>,
+}
+
+static CONFIGURED: Gate = Gate::new();
+static STARTED: Gate = Gate::new();
+static MACHINE: Published<Machine> = Published::none();
+static HISTORY: OnceLock<History> = OnceLock::new();
+
+/// The machine as far as it is known. A driver that calls back while drivers load sees no platform.
+#[inline]
+pub fn machine() -> &'static Machine {
+    static EMPTY: Machine =
+        Machine { platforms: Vec::new(), loaded: Vec::new(), default: None, devices: None };
+    MACHINE.get().unwrap_or(&EMPTY)
+}
+
+impl Machine {
+    fn publish(
+        platforms: Vec<&'static Platform>,
+        loaded: &[&'static Platform],
+        devices: Option<Vec<Device>>,
+    ) {
+        let position =
+            settings::OCL_ICD_DEFAULT_PLATFORM.text().map_or(Some(0), |text| text.parse::<usize>().ok());
+        let default = position.and_then(|position| platforms.get(position).copied());
+        let machine = Box::leak(Box::new(Self { platforms, loaded: loaded.to_vec(), default, devices }));
+        MACHINE.set(Some(machine));
+    }
+
+    #[inline]
+    pub fn platform(&self, handle: usize) -> Option<&'static Platform> {
+        self.platforms.iter().copied().find(|platform| platform.handle == handle)
+    }
+}
+
+/// Reads the settings of the log and the observers. It runs no foreign code, so any call may wait for it.
+#[inline]
+pub fn configure() {
+    let work = || {
+        std::panic::set_hook(Box::new(|panic| {
+            tracing::error!("internal fault: {}", crate::text::shown(&panic.to_string()))
+        }));
+        log::start();
+    };
+    CONFIGURED.pass(work, || false);
+}
+
+fn load() {
+    let found = discovery::drivers(os::user_id());
+    for folder in &found.folders {
+        let problem = folder.problem.as_ref().map(|problem| format!(": {problem}")).unwrap_or_default();
+        tracing::debug!("searched {}{problem}", crate::text::shown(&folder.path));
+    }
+    let (drivers, ranked) = drivers::load(found.candidates);
+    let loaded: Vec<_> = ranked.iter().map(|entry| entry.platform).collect();
+    // Drivers call back while they count their devices, and under ocl-icd they then see every platform.
+    Machine::publish(loaded.clone(), &loaded, None);
+    let (platforms, devices) = selection::apply(drivers::order(ranked));
+    Machine::publish(platforms, &loaded, devices);
+
+    if machine().platforms.is_empty() {
+        let folders = crate::text::list(found.folders.iter().map(|folder| crate::text::shown(&folder.path)));
+        tracing::warn!(
+            "no platform is available, so clGetPlatformIDs returns -1001; folders searched: {folders}"
+        );
+    } else if machine().default.is_none() {
+        let setting = &settings::OCL_ICD_DEFAULT_PLATFORM;
+        tracing::warn!("{} names no platform; valid: 0 to {}", setting.name, machine().platforms.len() - 1);
+    }
+    let layers = dispatch::connect(discovery::layers().candidates);
+    let _ = HISTORY.set(History { folders: found.folders, drivers, layers });
+}
+
+/// Loads the drivers and the layers, once.
+#[inline]
+pub fn start() {
+    // A driver may wait for a thread of its own that asks for the platforms.
+    let is_in_driver = || {
+        os::image::find_caller(&|address| DRIVERS.iter().any(|driver| driver.image.contains(address)))
+            .is_some()
+    };
+    STARTED.pass(load, is_in_driver);
+}

@@ -1,0 +1,53 @@
+//! The verdicts as JSON, for the `clmux` command. Both come from one build, so the form is private.
+
+use super::{HISTORY, machine};
+use crate::discovery::Source;
+use crate::text::{Json, list};
+use crate::verdict::Verdict;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+fn string(text: &(impl AsRef<OsStr> + ?Sized)) -> String {
+    Json(text.as_ref().as_bytes()).to_string()
+}
+
+fn optional(text: Option<impl AsRef<OsStr>>) -> String {
+    text.map_or("null".into(), |text| string(&text))
+}
+
+fn verdict(verdict: &Verdict) -> String {
+    let (manifest, variable) = match &verdict.candidate.source {
+        Source::Manifest(path) => (Some(path), None),
+        Source::Variable(variable) => (None, Some(variable)),
+    };
+    let skip = verdict.outcome.as_ref().err();
+    format!(
+        r#"{{"name":{},"manifest":{},"variable":{},"library":{},"path":{},"seconds":{:.6},"outcome":"{}","reason":{},"provides":[{}],"remarks":[{}]}}"#,
+        string(&verdict.candidate.name),
+        optional(manifest),
+        optional(variable),
+        optional(verdict.candidate.library.as_ref()),
+        optional(verdict.path.as_ref()),
+        verdict.time.as_secs_f64(),
+        skip.map_or("loaded", |skip| skip.code()),
+        optional(skip.map(ToString::to_string)),
+        list(verdict.outcome.iter().flatten().map(|name| Json(name))),
+        list(verdict.remarks.iter().map(string)),
+    )
+}
+
+/// `None` until start-up has finished.
+pub fn json() -> Option<String> {
+    let history = HISTORY.get()?;
+    let folders = history.folders.iter();
+    let folders = folders.map(|folder| {
+        format!(r#"{{"path":{},"problem":{}}}"#, string(&folder.path), optional(folder.problem.as_ref()))
+    });
+    Some(format!(
+        r#"{{"folders":[{}],"drivers":[{}],"layers":[{}],"platform_drivers":[{}]}}"#,
+        list(folders),
+        list(history.drivers.iter().map(verdict)),
+        list(history.layers.iter().map(verdict)),
+        list(machine().platforms.iter().map(|platform| string(&platform.driver.name))),
+    ))
+}
