@@ -1,0 +1,224 @@
+//! Which manifests are read, and in which order their platforms come.
+
+use crate::support::*;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+pub const USER: &str = "config/OpenCL/vendors";
+
+fn joined(paths: &[&Path]) -> std::ffi::OsString {
+    std::env::join_paths(paths).unwrap()
+}
+
+#[test]
+fn with_no_driver_the_count_is_zero_and_the_log_says_where_it_looked() {
+    let outcome = Machine::new().with("CLMUX_LOG", "warn").run(|| {
+        let mut count = 9u32;
+        assert_eq!((status!(clGetPlatformIDs(0, 0, &mut count)), count), (CL_PLATFORM_NOT_FOUND_KHR, 0));
+        assert_eq!(status!(clGetPlatformIDs(0, 0, 0)), CL_INVALID_VALUE);
+        assert_eq!(status!(clGetPlatformIDs(0, &mut [0usize; 1], &mut count)), CL_INVALID_VALUE);
+        assert_eq!(devices(0, CL_DEVICE_TYPE_ALL), Err(CL_INVALID_PLATFORM));
+    });
+    assert_has(&outcome.ok().stderr, "OpenCL/vendors, ");
+}
+
+#[test]
+fn a_users_file_adds_replaces_or_switches_off() {
+    let machine = Machine::of(&["kept", "masked", "off", "replaced"]);
+    machine.manifest(&format!("{USER}/added.icd"), &machine.mock("added", Mock::new()));
+    machine.manifest(&format!("{USER}/replaced.icd"), &machine.mock("replacement", Mock::new()));
+    machine.write(format!("{USER}/off.icd"), "");
+    symlink("/dev/null", machine.path(format!("{USER}/masked.icd"))).unwrap();
+    std::fs::create_dir(machine.path(format!("{USER}/kept.icd"))).unwrap();
+    assert_eq!(machine.platform_names(), ["added", "kept", "replacement"]);
+}
+
+#[test]
+fn ocl_icd_vendors_takes_folders_manifests_and_libraries() {
+    let machine = Machine::of(&["a", "b"]);
+    machine.manifest(&format!("{USER}/u.icd"), &machine.mock("u", Mock::new()));
+    let (c, d) = (machine.mock("c", Mock::new()), machine.mock("d", Mock::new()));
+    let manifest = machine.manifest("one/x.icd", &c);
+    machine.manifest("two/x.icd", &d);
+    machine.manifest("a:b/x.icd", &d);
+    let with = |value: &OsStr| machine.with("OCL_ICD_VENDORS", value).platform_names();
+    assert_eq!(with("one".as_ref()), ["c"]);
+    assert_eq!(with(" one::two/ \r".as_ref()), ["c", "d"]);
+    assert_eq!(with("a:b".as_ref()), ["d"]);
+    assert_eq!(with(manifest.as_ref()), ["c"]);
+    assert_eq!(with("b.icd".as_ref()), ["b"]);
+    assert_eq!(with(d.as_ref()), ["d"]);
+    assert_eq!(with(&joined(&[&d, &manifest])), ["d", "c"]);
+    assert_eq!(with("nowhere".as_ref()), [""; 0]);
+    assert_eq!(with("".as_ref()), ["a", "b", "u"]);
+}
+
+#[test]
+fn platforms_go_by_filenames_then_gpus_cpus_devices_and_file_name() {
+    let machine = Machine::new();
+    let platform = |name: &str| Mock::bare().platform(name);
+    machine.driver("a", platform("none"));
+    machine.driver("b", platform("accelerator").device(CL_DEVICE_TYPE_ACCELERATOR, "x"));
+    machine.driver("d", platform("cpu d").cpu("x"));
+    machine.driver("c", platform("cpu c").cpu("x"));
+    machine.driver("e", platform("two cpus").cpu("x").cpu("y"));
+    let gpu = machine.driver("f", platform("gpu").gpu("x"));
+    assert_eq!(machine.platform_names(), ["gpu", "two cpus", "cpu c", "cpu d", "accelerator", "none"]);
+    assert_eq!(
+        machine.with("OCL_ICD_PLATFORM_SORT", "None").platform_names(),
+        ["none", "accelerator", "cpu c", "cpu d", "two cpus", "gpu"]
+    );
+    let first = machine.mock("first", platform("first"));
+    let pinned = machine.with("OCL_ICD_FILENAMES", joined(&[&first, &machine.path("lib/libd.so"), &gpu]));
+    assert_eq!(
+        pinned.platform_names(),
+        ["first", "cpu d", "gpu", "two cpus", "cpu c", "accelerator", "none"]
+    );
+}
+
+#[test]
+fn devices_are_not_counted_where_there_is_nothing_to_sort() {
+    let machine = Machine::of(&["a"]);
+    machine
+        .with("OCL_ICD_FILENAMES", machine.mock("b", Mock::new()))
+        .run(|| {
+            assert_eq!(platforms().len(), 2);
+            assert_eq!(["a", "b"].map(|name| Spy::on(name).unwrap().count(F::clGetDeviceIDs)), [0, 0]);
+        })
+        .ok();
+}
+
+#[test]
+fn one_library_is_listed_once() {
+    let machine = Machine::of(&["a"]);
+    symlink("liba.so", machine.path("lib/link.so")).unwrap();
+    machine.manifest("system/b.icd", &machine.path("lib/link.so"));
+    machine.manifest("system/c.icd", &machine.path("lib/../lib/liba.so"));
+    let (names, log) = machine.with("CLMUX_LOG", "info").look();
+    assert_eq!(names, ["a"]);
+    assert_eq!(log.matches("the same library as a").count(), 2, "{log}");
+}
+
+#[test]
+fn names_come_from_files_and_are_unique() {
+    let machine = Machine::of(&["x", "x-2"]);
+    let direct = machine.mock_at("other/libx.so.2.1", Mock::new());
+    let log = machine.with("OCL_ICD_FILENAMES", direct).with("CLMUX_LOG", "info").look().1;
+    let names: Vec<_> = log.lines().map(|line| line.split(": ").nth(2).unwrap()).collect();
+    assert_eq!(names, ["x", "x-2", "x-3"]);
+}
+
+#[test]
+fn manifests_work_as_people_save_them() {
+    let machine = Machine::new();
+    let library = machine.mock_at(OsStr::from_bytes(b"odd \xff#dir/libodd.so"), Mock::new());
+    let path = library.as_os_str().as_bytes();
+    for (before, after) in [("", ""), ("\u{feff}", "\r\n"), ("\n# mine\r\n \t", " \t\n\n"), ("", " # note\n")]
+    {
+        machine.write("system/x.icd", [before.as_bytes(), path, after.as_bytes()].concat());
+        assert_eq!(machine.platform_names(), ["odd"], "{before:?} {after:?}");
+    }
+}
+
+#[test]
+fn the_dynamic_linker_expands_lib() {
+    let machine = Machine::new();
+    for lib in ["lib", "lib64", &format!("lib/{}-linux-gnu", std::env::consts::ARCH)] {
+        machine.mock_at(format!("root/{lib}/libfound.so"), Mock::new());
+    }
+    machine.manifest("system/x.icd", &machine.path("root/$LIB/libfound.so"));
+    assert_eq!(machine.platform_names(), ["found"]);
+}
+
+#[test]
+fn whatever_else_is_called_icd_is_skipped_with_its_reason() {
+    let machine = Machine::of(&["good"]);
+    let pipe = |name| assert!(machine.plain_command("mkfifo").arg(name).status().unwrap().success());
+    machine.write("system/junk.icd", b"\x1b[2J\xff\xfa junk");
+    machine.write("system/binary.icd", b"\x7fELF\0\0\x01");
+    machine.write("system/wide.icd", b"\xff\xfel\0i\0b\0");
+    std::fs::create_dir(machine.path("system/folder.icd")).unwrap();
+    pipe("system/pipe.icd");
+    pipe("lib/pipe.so");
+    machine.manifest("system/to-pipe.icd", &machine.path("lib/pipe.so"));
+    std::fs::File::create(machine.path("system/huge.icd")).unwrap().set_len(1 << 36).unwrap();
+    symlink("gone", machine.path("system/dangling.icd")).unwrap();
+    machine.write("system/missing.icd", "libnowhere.so\n");
+    let mut narrow = std::fs::read(env!("CLMUX_MOCK")).unwrap();
+    narrow[4] = 1;
+    machine.manifest("system/narrow.icd", &machine.write("lib/narrow.so", narrow));
+    machine.manifest("system/self.icd", &library());
+    machine.manifest("system/copy.icd", &machine.write("lib/copy.so", std::fs::read(library()).unwrap()));
+    machine.write("system/plain.icd", "libm.so.6\n");
+
+    assert_eq!(machine.platform_names(), ["good"]);
+    let log = machine.with("CLMUX_LOG", "info").look().1;
+    let reasons = [
+        ("junk", r"dlopen failed: \x1b[2J"),
+        ("binary", "binary data"),
+        ("wide", "UTF-16"),
+        ("folder", "not a regular file"),
+        ("pipe", "not a regular file"),
+        ("to-pipe", "not a regular file"),
+        ("huge", "larger than 64 KiB"),
+        ("dangling", "No such file"),
+        ("missing", "libnowhere.so: cannot open shared object file"),
+        ("narrow", "ELFCLASS32"),
+        ("self", "an OpenCL loader"),
+        ("copy", "an OpenCL loader"),
+        ("plain", "has no clGetExtensionFunctionAddress"),
+        ("good", " ms): loaded \"good\""),
+    ];
+    for (name, reason) in reasons {
+        assert_has(log.lines().find(|line| line.contains(&format!("/{name}.icd"))).unwrap(), reason);
+    }
+    assert_eq!(log.lines().count(), reasons.len(), "{log}");
+}
+
+#[test]
+fn a_library_that_was_cut_short_is_skipped() {
+    let machine = Machine::of(&["good"]);
+    let whole = std::fs::read(env!("CLMUX_MOCK")).unwrap();
+    machine.manifest("system/cut.icd", &machine.write("lib/cut.so", &whole[..whole.len() / 2]));
+    let (names, log) = machine.with("CLMUX_LOG", "warn").look();
+    assert_eq!(names, ["good"]);
+    assert_has(&log, "cut short");
+}
+
+#[test]
+fn the_shipped_manifests_find_drivers_on_the_library_path() {
+    let machine = Machine::new();
+    machine.mock_at("path/libnvidia-opencl.so.1", Mock::bare().platform("stand-in").gpu("x").gpu("y"));
+    let shipped = Path::new(env!("CARGO_MANIFEST_DIR")).join("vendors.d");
+    let machine = machine.with("OCL_ICD_VENDORS", shipped).with("LD_LIBRARY_PATH", machine.path("path"));
+    let client = machine.compile("list.c", "list", &[]);
+    assert_eq!(outcome(&mut machine.command(client)).ok().lines()[0], "stand-in");
+}
+
+#[test]
+fn the_peers_debugging_variables_switch_the_log_on() {
+    let machine = Machine::of(&["a"]);
+    machine.write("system/bad.icd", "libnowhere.so");
+    let lines = |variable, value| machine.with(variable, value).look().1.lines().count();
+    assert_eq!([lines("OCL_ICD_ENABLE_TRACE", "True"), lines("OCL_ICD_ENABLE_TRACE", "0")], [2, 0]);
+    assert_eq!(
+        [lines("OCL_ICD_DEBUG", "1"), lines("OCL_ICD_DEBUG", "2"), lines("CLMUX_LOG", " INFO\r")],
+        [1, 2, 2]
+    );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn another_users_folder_or_file_is_not_trusted() {
+    for owned in [USER, "config/OpenCL", "config", &format!("{USER}/a.icd")] {
+        let machine = Machine::of(&["a"]);
+        machine.manifest(&format!("{USER}/a.icd"), &machine.mock("planted", Mock::new()));
+        assert_eq!(machine.platform_names(), ["planted"]);
+        std::os::unix::fs::chown(machine.path(owned), Some(4242), None).unwrap();
+        let (names, log) = machine.with("CLMUX_LOG", "warn").look();
+        assert_eq!(names, ["a"]);
+        assert_has(&log, "owned by another user (uid 4242)");
+    }
+}

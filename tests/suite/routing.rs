@@ -1,0 +1,290 @@
+//! Every call reaches the right driver.
+
+use crate::support::api::{Kind, Object, Type};
+use crate::support::*;
+
+/// Calls each function on each driver twice, once through the router and once through the fast path.
+fn every_argument_arrives(machine: &Machine, names: &[&str]) {
+    machine
+        .run(|| {
+            let sessions = Session::all();
+            assert_eq!(
+                sessions.iter().map(|session| platform_name(session.platform)).collect::<Vec<_>>(),
+                names
+            );
+            let base = |driver: usize| 0x1000 * (driver + 1);
+            let spies: Vec<_> = names.iter().map(|name| Spy::on(name).unwrap()).collect();
+            spies.iter().enumerate().for_each(|(driver, spy)| spy.echo(base(driver)));
+            let answered_by_loader =
+                [F::clGetPlatformIDs, F::clUnloadCompiler, F::clGetExtensionFunctionAddress];
+            for function in F::exported().filter(|function| !answered_by_loader.contains(function)) {
+                for (round, driver) in
+                    (0..2).flat_map(|round| (0..names.len()).map(move |driver| (round, driver)))
+                {
+                    let session = &sessions[driver];
+                    let count = function.row().params.len();
+                    let mut args: Vec<u64> = (0..count)
+                        .map(|at| 0x1122_3344_0000_0000 + (round << 16) + ((driver as u64) << 8) + at as u64)
+                        .collect();
+                    let properties = naming(session.platform);
+                    match function {
+                        F::clCreateContext => {
+                            args[..3].copy_from_slice(&[(&properties).word(), 1, (&session.device).word()])
+                        }
+                        F::clCreateContextFromType | F::clGetGLContextInfoKHR => {
+                            args[0] = (&properties).word()
+                        }
+                        F::clWaitForEvents => args[1] = (&session.buffer).word(),
+                        F::clGetExtensionFunctionAddressForPlatform => {
+                            args = vec![session.platform as u64, c"clAny".word()]
+                        }
+                        _ => args[0] = session.buffer as u64,
+                    }
+                    if function == F::clWaitForEvents {
+                        args[0] = 3;
+                    }
+                    assert_eq!(invoke(function, &args), base(driver) + function.slot(), "{function:?}");
+                    assert_eq!(spies[driver].arguments(count), args, "{function:?}");
+                }
+            }
+        })
+        .ok();
+}
+
+#[test]
+fn every_function_reaches_each_kind_of_driver() {
+    let machine = Machine::of(&["a", "b"]);
+    machine.driver("c", Mock::new().line("icd2"));
+    machine.driver("d", Mock::new().line("tables each"));
+    every_argument_arrives(&machine, &["a", "b", "c", "d"]);
+}
+
+#[test]
+fn every_function_reaches_more_drivers_than_the_cache_holds() {
+    let names: Vec<String> = (10..28).map(|number| format!("d{number}")).collect();
+    let names: Vec<&str> = names.iter().map(String::as_str).collect();
+    every_argument_arrives(&Machine::of(&names), &names);
+}
+
+#[test]
+fn every_function_passes_through_a_layer() {
+    let machine = Machine::of(&["a"]);
+    machine.driver("b", Mock::new().line("icd2"));
+    every_argument_arrives(&machine.with("OPENCL_LAYERS", machine.mock("layer", Mock::bare())), &["a", "b"]);
+}
+
+#[test]
+fn the_loader_answers_the_calls_that_name_no_driver() {
+    Machine::of(&["a", "b"])
+        .run(|| {
+            must!(clUnloadCompiler());
+            let (mut list, mut count) = ([7usize; 2], 0u32);
+            must!(clGetPlatformIDs(1, &mut list, &mut count));
+            assert_eq!((platform_name(list[0]).as_str(), list[1], count), ("a", 7, 2));
+        })
+        .ok();
+}
+
+#[test]
+fn a_null_handle_gives_its_types_error() {
+    let errors = [
+        (Object::Device, -33),
+        (Object::Context, -34),
+        (Object::Queue, -36),
+        (Object::Mem, -38),
+        (Object::Sampler, -41),
+        (Object::Program, -44),
+        (Object::Kernel, -48),
+        (Object::Event, -58),
+    ];
+    Machine::of(&["a"])
+        .run(|| {
+            // Both before start-up and after it.
+            for _ in 0..2 {
+                for (object, error) in errors {
+                    for function in F::exported().filter(|function| function.subject() == Some(object)) {
+                        let (mut args, mut errcode) = (vec![0; function.row().params.len()], 0i32);
+                        if let Some(at) = function.errcode() {
+                            assert_eq!(invoke(function, &args), 0, "{function:?}");
+                            args[at] = (&mut errcode).word();
+                        }
+                        let result = invoke(function, &args);
+                        match function.row().result {
+                            Type::Status => assert_eq!(result as i32, error, "{function:?}"),
+                            _ => assert_eq!(
+                                (result, errcode),
+                                (0, function.errcode().map_or(0, |_| error)),
+                                "{function:?}"
+                            ),
+                        }
+                    }
+                }
+                assert_eq!(status!(clWaitForEvents(0, &0usize)), CL_INVALID_VALUE);
+                assert_eq!(status!(clWaitForEvents(1, 0)), CL_INVALID_VALUE);
+                assert_eq!(status!(clWaitForEvents(1, &0usize)), CL_INVALID_EVENT);
+                assert_eq!(create!(clCreateContext(0, 0, 0, 0, 0)), Err(CL_INVALID_VALUE));
+                assert_eq!(create!(clCreateContext(0, 1, &0usize, 0, 0)), Err(CL_INVALID_DEVICE));
+            }
+        })
+        .ok();
+    assert!(F::exported().all(|function| function.is_by_hand()
+        || matches!(function.row().params[0].kind, Kind::Value(Type::Handle(_)))));
+}
+
+#[test]
+fn null_and_silent_properties_mean_the_default_platform() {
+    let machine = Machine::of(&["a"]);
+    machine.driver("b", Mock::bare().platform("b1").cpu("b1 cpu").platform("b2").cpu("b2 cpu"));
+    for (position, platform, device) in
+        [("", "a", "a device 0"), ("1", "b1", "b1 cpu"), (" 2 ", "b2", "b2 cpu")]
+    {
+        machine
+            .with("OCL_ICD_DEFAULT_PLATFORM", position)
+            .run(|| {
+                assert_eq!(platform_name(0), platform);
+                assert_eq!(device_name(devices(0, CL_DEVICE_TYPE_ALL).unwrap()[0]), device);
+                for properties in
+                    [0, (&[0usize]).word(), (&[CL_CONTEXT_INTEROP_USER_SYNC as usize, 1, 0]).word()]
+                {
+                    let context =
+                        create!(clCreateContextFromType(properties, CL_DEVICE_TYPE_CPU, 0, 0)).unwrap();
+                    assert_eq!(device_name(context_devices(context)[0]), device);
+                }
+            })
+            .ok();
+    }
+}
+
+#[test]
+fn an_unknown_platform_or_default_is_invalid() {
+    let machine = Machine::of(&["a"]);
+    for position in ["1", "-1", "x"] {
+        machine
+            .with("OCL_ICD_DEFAULT_PLATFORM", position)
+            .run(|| {
+                assert_eq!(info(F::clGetPlatformInfo, 0, CL_PLATFORM_NAME), Err(CL_INVALID_PLATFORM));
+                assert_eq!(
+                    create!(clCreateContextFromType(0, CL_DEVICE_TYPE_ALL, 0, 0)),
+                    Err(CL_INVALID_PLATFORM)
+                );
+                Session::first().release();
+            })
+            .ok();
+    }
+    machine
+        .run(|| {
+            let device = Session::first().device;
+            for stranger in [naming(0xdead_0000), naming(device), naming(0)] {
+                assert_eq!(create!(clCreateContext(&stranger, 1, &device, 0, 0)), Err(CL_INVALID_PLATFORM));
+                assert_eq!(
+                    create!(clCreateContextFromType(&stranger, CL_DEVICE_TYPE_ALL, 0, 0)),
+                    Err(CL_INVALID_PLATFORM)
+                );
+                assert_eq!(status!(clGetGLContextInfoKHR(&stranger, 0, 0, 0, 0)), CL_INVALID_PLATFORM);
+            }
+        })
+        .ok();
+}
+
+#[test]
+fn a_context_takes_devices_of_one_platform_only() {
+    for kind in ["", "icd2", "tables each"] {
+        let machine = Machine::new();
+        machine.driver("a", Mock::bare().platform("a").cpu("0").cpu("1").line(kind));
+        machine.driver(
+            "b",
+            Mock::bare()
+                .platform("b1")
+                .cpu("0")
+                .cpu("1")
+                .line(kind)
+                .platform("b2")
+                .cpu("0")
+                .cpu("1")
+                .line(kind),
+        );
+        machine
+            .run(|| {
+                let all: Vec<_> = platforms()
+                    .into_iter()
+                    .map(|platform| (platform, devices(platform, CL_DEVICE_TYPE_ALL).unwrap()))
+                    .collect();
+                for ((one, first), (other, second)) in
+                    all.iter().flat_map(|one| all.iter().map(move |other| (one, other)))
+                {
+                    let wanted = if one == other { None } else { Some(CL_INVALID_DEVICE) };
+                    assert_eq!(
+                        create!(clCreateContext(0, 2, &[first[0], second[1]], 0, 0)).err(),
+                        wanted,
+                        "{kind}"
+                    );
+                    assert_eq!(
+                        create!(clCreateContext(&naming(*one), 1, &second[0], 0, 0)).err(),
+                        wanted,
+                        "{kind}"
+                    );
+                    assert_eq!(create!(clCreateContext(0, 2, &[first[0], 0], 0, 0)), Err(CL_INVALID_DEVICE));
+                }
+            })
+            .ok();
+    }
+}
+
+#[test]
+fn icd2_platforms_that_share_a_table_keep_their_own_functions() {
+    let mock = Mock::new()
+        .line("icd2")
+        .line("slot clFlush empty")
+        .platform("second")
+        .cpu("x")
+        .line("slot clFinish empty");
+    Machine::one(mock)
+        .run(|| {
+            let sessions = Session::all();
+            for _ in 0..3 {
+                let statuses: Vec<_> = sessions
+                    .iter()
+                    .map(|session| [status!(clFlush(session.queue)), status!(clFinish(session.queue))])
+                    .collect();
+                assert_eq!(statuses, [[CL_INVALID_OPERATION, 0], [0, CL_INVALID_OPERATION]]);
+            }
+        })
+        .ok();
+}
+
+#[test]
+fn two_loaders_in_one_process_share_an_icd2_driver() {
+    let machine =
+        Machine::one(Mock::new().line("icd2").line("slot clFlush empty").platform("second").cpu("x"));
+    let other = machine.write("lib/other.so", std::fs::read(library()).unwrap());
+    machine
+        .run(|| {
+            let before = Session::first();
+            let list = symbol(open_library(&other, 0), "clGetPlatformIDs");
+            assert_eq!(invoke_at(list, F::clGetPlatformIDs, &[0, 0, (&mut 0u32).word()]), 0);
+            for session in [before, Session::first()] {
+                must!(clFinish(session.queue));
+                assert_eq!(status!(clFlush(session.queue)), CL_INVALID_OPERATION);
+            }
+        })
+        .ok();
+}
+
+/// The kernel ends a process in this mode at any system call but `read`, `write` and `exit`.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_fast_path_makes_no_system_call() {
+    let machine = Machine::of(&["a"]);
+    machine.driver("b", Mock::new().line("icd2"));
+    let outcome = machine.run(|| {
+        let sessions = Session::all();
+        let work = || sessions.iter().for_each(|session| must!(clFinish(session.queue)));
+        work();
+        // SAFETY: only numbers are passed.
+        assert_eq!(unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_STRICT) }, 0);
+        (0..1000).for_each(|_| work());
+        // SAFETY: as above.
+        unsafe { libc::syscall(libc::SYS_exit, 0) };
+    });
+    outcome.ok();
+}

@@ -1,0 +1,17 @@
+//! What the tests and the benchmarks share: a machine of mock drivers, and a child process to use it from.
+#![allow(unused)]
+
+#[macro_use]
+#[path = "../../src/api/mod.rs"]
+pub mod api;
+#[macro_use]
+mod client;
+mod child;
+mod machine;
+mod mock;
+
+pub use api::{F, constants::*};
+pub use child::*;
+pub use client::*;
+pub use machine::*;
+pub use mock::*;
