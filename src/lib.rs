@@ -20,6 +20,7 @@ mod discovery;
 mod dispatch;
 mod driver;
 mod log;
+mod observe;
 mod os;
 mod pattern;
 mod settings;

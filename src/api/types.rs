@@ -76,6 +76,7 @@ pub enum Type {
 }
 
 impl Type {
+    #[inline(always)]
     pub fn size(self) -> usize {
         use Type::*;
         match self {
@@ -85,11 +86,12 @@ impl Type {
             Size | Pointer | String | WordConstant | Handle(_) => size_of::<usize>(),
             Ulong | Flags(_) => 8,
             Name => 64,
-            Struct(layout) => layout.members().last().map_or(0, |(_, last, offset)| offset + last.size()),
+            Struct(layout) => layout.size(),
         }
     }
 
     /// The value in `word`, without the bits that this type leaves undefined.
+    #[inline(always)]
     pub fn narrow(self, word: u64) -> u64 {
         if self.size() == 4 { u64::from(word as u32) } else { word }
     }
@@ -98,6 +100,7 @@ impl Type {
     ///
     /// # Safety
     /// `self.size()` bytes at `address` are readable.
+    #[inline(always)]
     pub unsafe fn read(self, address: usize) -> u64 {
         // SAFETY: the caller's promise; nothing here needs alignment.
         unsafe {
@@ -166,11 +169,12 @@ impl Layout {
         })
     }
 
-    /// The distance between two of these in an array.
-    pub fn stride(self) -> usize {
+    /// Its size, with the padding at its end.
+    #[inline(never)]
+    pub fn size(self) -> usize {
         let scalars = self.members().filter(|(_, member, _)| *member != Type::Name);
         let alignment = scalars.map(|(_, member, _)| member.size()).max().unwrap_or(1);
-        Type::Struct(self).size().next_multiple_of(alignment)
+        self.members().last().map_or(0, |(_, last, offset)| offset + last.size()).next_multiple_of(alignment)
     }
 }
 
@@ -186,6 +190,7 @@ pub enum Count {
 
 impl Count {
     /// `None` for more than three dimensions: a driver refuses that before it reads the arrays.
+    #[inline(always)]
     pub fn of(self, args: &Args) -> Option<usize> {
         match self {
             Self::Fixed(count) => Some(count.into()),

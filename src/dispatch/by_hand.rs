@@ -55,7 +55,7 @@ pub unsafe extern "C-unwind" fn clWaitForEvents(count: usize, list: usize) -> us
 /// # Safety
 /// `properties` is NULL or such a list.
 #[inline]
-pub unsafe fn pairs(properties: usize) -> impl Iterator<Item = [usize; 2]> {
+unsafe fn pairs(properties: usize) -> impl Iterator<Item = [usize; 2]> {
     // SAFETY: the caller's promise; a value is read only after a key that is not the end.
     let word = move |index: usize| unsafe { (properties as *const usize).add(index).read_unaligned() };
     (0..)
@@ -69,7 +69,7 @@ pub unsafe fn pairs(properties: usize) -> impl Iterator<Item = [usize; 2]> {
 /// # Safety
 /// As for `pairs`.
 #[inline]
-unsafe fn named_platform(properties: usize) -> Result<Option<&'static Platform>, i32> {
+pub unsafe fn named_platform(properties: usize) -> Result<Option<&'static Platform>, i32> {
     // SAFETY: the caller's promise.
     let named = unsafe { pairs(properties) }.find(|[key, _]| *key == CL_CONTEXT_PLATFORM as usize);
     named.map(|[_, handle]| machine().platform(handle).ok_or(CL_INVALID_PLATFORM)).transpose()

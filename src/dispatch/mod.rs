@@ -37,10 +37,12 @@ mod exports;
 
 use crate::api::{Args, F, Object, SLOTS, constants::CL_INVALID_OPERATION};
 use crate::discovery::Candidate;
+use crate::observe::{self, Interest};
 use crate::startup;
 use crate::verdict::Verdict;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+pub use by_hand::named_platform;
 pub use exports::export_at;
 pub use thunks::router_of;
 
@@ -70,15 +72,20 @@ pub fn prepare(function: F, args: &Args) {
     }
 }
 
-/// Where a diverted call goes until start-up has finished.
+/// Where a diverted call goes until start-up has finished, and afterwards if there are observers.
 ///
 /// # Safety
 /// `args` are a program's arguments to `function`.
+#[inline(never)]
 unsafe fn enter(function: F, args: &Args) -> usize {
     startup::configure();
-    prepare(function, args);
+    let forward = |args: &Args| {
+        prepare(function, args);
+        // SAFETY: the caller's promise, which the observers keep.
+        unsafe { function.invoke(below(function), args) }
+    };
     // SAFETY: the caller's promise.
-    unsafe { function.invoke(below(function), args) }
+    if observe::is_on() { unsafe { observe::call(function, args, forward) } } else { forward(args) }
 }
 
 /// Makes `table` what lies below the observers.
@@ -86,9 +93,13 @@ fn point_below_at(table: &[usize; SLOTS]) {
     for function in F::exported() {
         let target = table[function.slot()];
         exports::BELOW[function as usize].store(target as *mut (), Release);
-        let is_direct = target == exports::inner_of(function);
-        exports::ENTRIES[function as usize].store(target as *mut (), Release);
-        cache::of(function).divert(!is_direct);
+        let entry = match observe::interest(function) {
+            Interest::None => target,
+            Interest::Failures => thunks::quiet_entry_of(function),
+            Interest::All => thunks::entry_of(function),
+        };
+        exports::ENTRIES[function as usize].store(entry as *mut (), Release);
+        cache::of(function).divert(entry != exports::inner_of(function));
     }
 }
 

@@ -13,6 +13,22 @@ macro_rules! declare_thunks {
                 unsafe { crate::dispatch::enter(F::$name, &[$($param as u64),*]) }
             }
 
+            /// For observers that want only failures: a call that makes nothing runs before they hear of it.
+            pub unsafe extern "C-unwind" fn enter_quietly($($param: $word),*) -> usize {
+                let args = || [$($param as u64),*];
+                // SAFETY: these are the program's arguments.
+                unsafe {
+                    if !const { crate::observe::may_be_quiet(F::$name) } || crate::observe::makes_something(F::$name, &args()) {
+                        return enter($($param),*);
+                    }
+                    let result = call(crate::dispatch::below(F::$name), $($param),*);
+                    if result as i32 != 0 {
+                        crate::observe::failed(F::$name, &args(), result);
+                    }
+                    result
+                }
+            }
+
             pub unsafe extern "C-unwind" fn route($($param: $word),*) -> usize {
                 // SAFETY: these are the program's arguments.
                 unsafe { crate::dispatch::router::route(F::$name, &[$($param as u64),*]) }
@@ -20,7 +36,6 @@ macro_rules! declare_thunks {
 
             /// # Safety
             /// `target` is an implementation of this function, and the arguments are valid for it.
-            #[allow(dead_code)]
             #[inline(always)]
             pub unsafe fn call(target: usize, $($param: $word),*) -> usize {
                 // SAFETY: the caller's promise.
@@ -28,6 +43,7 @@ macro_rules! declare_thunks {
             }
         })*
 
+        const ENTRIES: &[[*const (); 2]; EXPORTS] = &[$([$name::enter as *const (), $name::enter_quietly as *const ()]),*];
         const ROUTERS: &[*const (); EXPORTS] = &[$($name::route as *const ()),*];
     };
 }
@@ -36,4 +52,12 @@ exported!(declare_thunks);
 
 pub fn router_of(function: F) -> usize {
     ROUTERS[function as usize] as usize
+}
+
+pub fn entry_of(function: F) -> usize {
+    ENTRIES[function as usize][0] as usize
+}
+
+pub fn quiet_entry_of(function: F) -> usize {
+    ENTRIES[function as usize][1] as usize
 }

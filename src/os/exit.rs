@@ -1,4 +1,4 @@
-//! The two moments at which the library acts when the process ends.
+//! The moments at which the library acts when the process ends.
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
@@ -9,6 +9,21 @@ unsafe extern "C" {
 
 static WITH_LIBRARIES: OnceLock<fn()> = OnceLock::new();
 static LAST: OnceLock<fn(i32)> = OnceLock::new();
+
+/// Runs `work` before the exit handlers that exist now, such as the destructors of a driver in use.
+pub fn early(work: extern "C" fn()) {
+    // SAFETY: the function is this library's, which is never unloaded.
+    unsafe { libc::atexit(work) };
+}
+
+/// Ends the process at once with `status`, from the last exit handler.
+pub fn with_status(status: i32) -> ! {
+    // SAFETY: flushing the C streams is all that `exit` had left to do.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(status)
+    }
+}
 
 /// Runs `work` as this library's destructor: after those of the libraries that link to it.
 pub fn with_libraries(work: fn()) {

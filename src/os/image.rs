@@ -73,3 +73,24 @@ pub fn find_caller(wanted: &dyn Fn(usize) -> bool) -> Option<usize> {
     unsafe { _Unwind_Backtrace(visit, (&raw mut search).cast()) };
     search.1
 }
+
+/// The return address of the call that led into this library.
+pub fn caller() -> Option<usize> {
+    find_caller(&|address| !is_ours(address))
+}
+
+/// A call's place as `file+0xoffset`, which `addr2line` takes, and its function if that is exported.
+pub fn describe_call(return_address: usize) -> String {
+    const WANT_LINK_MAP: c_int = 2;
+    let address = return_address - 1;
+    // SAFETY: `dladdr1` fills in the zeroed description and the map, which starts with the load offset.
+    unsafe {
+        let (mut info, mut map) = (std::mem::zeroed::<libc::Dl_info>(), std::ptr::null_mut());
+        if libc::dladdr1(address as *const _, &mut info, &mut map, WANT_LINK_MAP) == 0 || info.dli_fname.is_null() {
+            return format!("{address:#x}");
+        }
+        let text = |name| crate::text::Shown(std::ffi::CStr::from_ptr(name).to_bytes());
+        let function = if info.dli_sname.is_null() { String::new() } else { format!(" ({})", text(info.dli_sname)) };
+        format!("{}+{:#x}{function}", text(info.dli_fname), address - *map.cast::<usize>())
+    }
+}

@@ -1,7 +1,8 @@
 //! Writes to a descriptor without raising a signal, being cancelled, or waiting for ever on a stuck reader.
 
 use std::io::{Error, ErrorKind, Result};
-use std::os::fd::RawFd;
+use std::fs::File;
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// How long a full non-blocking pipe gets to drain before the write fails.
@@ -80,5 +81,35 @@ pub fn to_stderr(bytes: &[u8]) {
     let result = stderr().map(|fd| without_signals(|| write_all(fd, bytes)));
     if matches!(result, Some(Err(error)) if error.kind() == ErrorKind::WouldBlock) {
         HAD_STDERR.store(false, Relaxed);
+    }
+}
+
+/// What a descriptor leads to.
+pub fn describe(fd: RawFd) -> Option<std::fs::Metadata> {
+    // SAFETY: `ManuallyDrop` keeps the descriptor open; a closed one only gives an error.
+    std::mem::ManuallyDrop::new(unsafe { File::from_raw_fd(fd) }).metadata().ok()
+}
+
+/// Whether a write to `fd` cannot raise a signal, and is not split by another thread's.
+pub fn is_plain_file(fd: RawFd) -> bool {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the limit is writable.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur == libc::RLIM_INFINITY && describe(fd).is_some_and(|file| file.is_file())
+}
+
+pub fn is_terminal(fd: RawFd) -> bool {
+    // SAFETY: only a number is passed.
+    unsafe { libc::isatty(fd) == 1 }
+}
+
+/// The same file under a high number, away from the standard streams and from those that programs
+/// pick by hand, with these status flags.
+pub fn moved_aside(file: File, flags: i32) -> File {
+    // SAFETY: a new descriptor is owned by the `File` that is made from it.
+    unsafe {
+        libc::fcntl(file.as_raw_fd(), libc::F_SETFL, flags);
+        let mut copies = [700, 3].into_iter().map(|lowest| libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, lowest));
+        copies.find(|fd| *fd >= 0).map_or(file, |fd| File::from_raw_fd(fd))
     }
 }

@@ -53,8 +53,14 @@ impl<T: Sync> Chain<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &'static T> + use<T> {
-        let head = self.0.get();
+        let values = self.iter_own();
         super::sanitizer::acquire(self);
-        std::iter::successors(head, |link| link.next.get()).map(|link| &link.value)
+        values
+    }
+
+    /// The same, for the one thread that adds to the list.
+    #[inline(always)]
+    pub fn iter_own(&self) -> impl Iterator<Item = &'static T> + use<T> {
+        std::iter::successors(self.0.get(), |link| link.next.get()).map(|link| &link.value)
     }
 }

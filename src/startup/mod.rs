@@ -10,7 +10,7 @@ use crate::discovery::{self, Folder};
 use crate::driver::{DRIVERS, Platform};
 use crate::os::{self, gate::Gate, published::Published};
 use crate::verdict::Verdict;
-use crate::{dispatch, log, settings};
+use crate::{dispatch, log, observe, settings};
 use std::sync::OnceLock;
 
 /// What programs see.
@@ -72,11 +72,17 @@ pub fn configure() {
             tracing::error!("internal fault: {}", crate::text::shown(&panic.to_string()))
         }));
         log::start();
+        observe::start();
     };
     CONFIGURED.pass(work, || false);
 }
 
 fn load() {
+    for setting in settings::ALL.iter().filter(|_| tracing::enabled!(tracing::Level::DEBUG)) {
+        if let Some(value) = setting.raw() {
+            tracing::debug!("{}={}: {}", setting.name, crate::text::shown(&value), setting.help);
+        }
+    }
     let found = discovery::drivers(os::user_id());
     for folder in &found.folders {
         let problem = folder.problem.as_ref().map(|problem| format!(": {problem}")).unwrap_or_default();
@@ -98,6 +104,7 @@ fn load() {
         let setting = &settings::OCL_ICD_DEFAULT_PLATFORM;
         tracing::warn!("{} names no platform; valid: 0 to {}", setting.name, machine().platforms.len() - 1);
     }
+    observe::drivers_are_known(&drivers);
     let layers = dispatch::connect(discovery::layers().candidates);
     let _ = HISTORY.set(History { folders: found.folders, drivers, layers });
 }

@@ -41,7 +41,7 @@ fn exactly_the_rows_are_exported_with_their_versions() {
 #[test]
 #[ignore = "needs Debian's ocl-icd"]
 fn the_exports_are_those_of_ocl_icd_and_one_more() {
-    let mut wanted = exports(&crate::real::ocl_icd());
+    let mut wanted = exports(&ocl_icd());
     wanted.insert("clGetKernelSuggestedLocalWorkSize@@OPENCL_3.1".into());
     assert_eq!(exports(&library()), wanted);
 }
@@ -92,7 +92,7 @@ fn struct_layouts_agree_with_opencl_sys() {
         size_of::<cl_image_format>(),
         size_of::<cl_name_version>(),
     ];
-    assert_eq!([BufferRegion, ImageDesc, ImageFormat, NameVersion].map(api::Layout::stride), sizes);
+    assert_eq!([BufferRegion, ImageDesc, ImageFormat, NameVersion].map(api::Layout::size), sizes);
     assert_eq!(ImageDesc.members().last().unwrap().2, std::mem::offset_of!(cl_image_desc, buffer));
 }
 

@@ -1,43 +1,6 @@
-//! Real programs on real drivers. `ci/packages` lists what these need.
+//! Real drivers.
 
 use crate::support::*;
-use std::path::PathBuf;
-
-pub const VIEWS: [&str; 5] = ["calls", "errors", "summary", "json", "timeline"];
-
-pub fn ocl_icd() -> PathBuf {
-    format!("/usr/lib/{}-linux-gnu/libOpenCL.so.1.0.0", std::env::consts::ARCH).into()
-}
-
-/// Where `ci/slow` has installed something from conda-forge or PyPI.
-pub fn tool(relative: &str) -> PathBuf {
-    let root = std::env::var_os("CLMUX_TEST_TOOLS")
-        .map_or(concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools").into(), PathBuf::from);
-    let path = root.join(relative);
-    assert!(path.exists(), "{} is missing; ci/slow installs it", path.display());
-    path
-}
-
-/// A machine with Debian's PoCL. Compiled kernels are kept between tests.
-pub fn pocl() -> Machine {
-    let machine = Machine::new();
-    machine.write("system/pocl.icd", "libpocl.so.2\n");
-    let cache = PathBuf::from(env!("CARGO_TARGET_TMPDIR"));
-    // Left to itself, PoCL reports as its memory whatever is free at the moment.
-    machine
-        .with("POCL_CACHE_DIR", cache.join("pocl"))
-        .with("POCL_MEMORY_LIMIT", "2")
-        .with("HOME", machine.path(""))
-}
-
-/// A machine with PoCL, rusticl, Clover and Oclgrind.
-pub fn four_drivers() -> Machine {
-    let machine = pocl();
-    machine.write("system/rusticl.icd", "libRusticlOpenCL.so.1\n");
-    machine.write("system/mesa.icd", "libMesaOpenCL.so.1\n");
-    machine.write("system/oclgrind.icd", "/usr/lib/oclgrind/liboclgrind-rt-icd.so\n");
-    machine.with("RUSTICL_ENABLE", "llvmpipe").with("LP_CL", "1")
-}
 
 fn named(name: &str) -> usize {
     platforms().into_iter().find(|platform| platform_name(*platform) == name).expect(name)

@@ -14,6 +14,10 @@ pub fn library() -> PathBuf {
     std::env::var_os("CLMUX_TEST_LIBRARY").map_or(env!("CLMUX_LIBRARY").into(), PathBuf::from)
 }
 
+pub fn client_source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/clients").join(name)
+}
+
 #[derive(Clone)]
 pub struct Machine {
     root: Rc<tempfile::TempDir>,
@@ -151,10 +155,9 @@ impl Machine {
 
     /// Compiles one of `tests/clients` against the loader.
     pub fn compile(&self, client: &str, output: &str, flags: &[&str]) -> PathBuf {
-        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/clients").join(client);
         let mut cc = self.plain_command("cc");
         cc.args(["-Wall", "-Wextra", "-Werror", "-g", "-o", output])
-            .arg(source)
+            .arg(client_source(client))
             .args(flags)
             .arg("-L")
             .arg(self.loader_folder());

@@ -9,9 +9,11 @@ mod client;
 mod child;
 mod machine;
 mod mock;
+mod real;
 
 pub use api::{F, constants::*};
 pub use child::*;
 pub use client::*;
 pub use machine::*;
 pub use mock::*;
+pub use real::*;

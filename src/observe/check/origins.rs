@@ -1,0 +1,28 @@
+//! Where in the program an object is made.
+
+use crate::api::F;
+use crate::observe::objects::TABLE;
+use crate::observe::record::Interned;
+use crate::os::image;
+use crate::os::published::Chain;
+
+struct Site {
+    return_address: usize,
+    function: F,
+    text: &'static Interned,
+}
+
+/// The places seen so far. Each is described when it is first seen, while its library is still loaded.
+static SITES: [Chain<Site>; 256] = [const { Chain::new() }; 256];
+
+/// The call to `function` that is under way on this thread, as text.
+pub fn origin(function: F) -> Option<&'static Interned> {
+    let return_address = image::caller()?;
+    let sites = &SITES[return_address % SITES.len()];
+    let known = sites.iter().find(|site| (site.return_address, site.function) == (return_address, function));
+    known.map(|site| site.text).or_else(|| {
+        let text = format!("{} at {}", function.name(), image::describe_call(return_address));
+        let text = TABLE.lock()?.intern(text.as_bytes());
+        Some(sites.push(Site { return_address, function, text }).text)
+    })
+}

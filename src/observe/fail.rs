@@ -1,0 +1,97 @@
+//! `CLMUX_FAIL`: calls that fail on purpose, without reaching the driver.
+
+use super::call::{Call, Intervention, positions};
+use crate::api::{F, Kind, constants::*, status_named};
+use crate::text::shown;
+use crate::{log, pattern, settings};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+struct Rule {
+    text: String,
+    driver: Option<String>,
+    /// By function, whether its glob matches.
+    functions: Vec<bool>,
+    /// Which of the matching calls fails, from 1; `None` for all.
+    nth: Option<u64>,
+    status: i32,
+    seen: AtomicU64,
+}
+
+impl Rule {
+    /// Reads `[driver:]function[@count]=error`.
+    fn parse(text: &str) -> Option<Self> {
+        let (calls, error) = text.split_once('=')?;
+        let error = error.trim();
+        let status = error.parse().ok().or_else(|| status_named(error)).or_else(|| status_named(&format!("CL_{error}")));
+        let (calls, nth) = match calls.rsplit_once('@') {
+            Some((calls, nth)) => (calls, Some(nth.trim().parse().ok().filter(|nth| *nth > 0)?)),
+            None => (calls, None),
+        };
+        let (driver, glob) = calls.rsplit_once(':').map_or((None, calls), |(driver, glob)| (Some(driver.trim().into()), glob));
+        let functions: Vec<bool> = F::ALL.iter().map(|function| pattern::matches(glob.trim(), function.name())).collect();
+        let status = status.filter(|status| *status < 0 && functions.contains(&true))?;
+        Some(Self { text: text.into(), driver, functions, nth, status, seen: AtomicU64::new(0) })
+    }
+
+    fn fires_on(&self, call: &Call) -> bool {
+        let is_for = |glob: &String| call.platform.is_some_and(|platform| pattern::matches(glob, &platform.driver.name));
+        self.functions[call.function as usize] && self.driver.as_ref().is_none_or(is_for) && {
+            let seen = self.seen.fetch_add(1, Relaxed) + 1;
+            self.nth.is_none_or(|nth| nth == seen)
+        }
+    }
+}
+
+pub struct Rules(Vec<Rule>);
+
+impl Rules {
+    pub fn new() -> Option<Self> {
+        let list = settings::CLMUX_FAIL.text()?;
+        let parse = |item| {
+            let rule = Rule::parse(item);
+            if rule.is_none() {
+                log::bad_value(&settings::CLMUX_FAIL, item);
+            }
+            rule
+        };
+        Some(Self(pattern::items(&list).filter_map(parse).collect())).filter(|rules| !rules.0.is_empty())
+    }
+
+    /// The error for this call. Every rule counts it, and the first that fires decides.
+    pub fn apply(&self, call: &Call) -> Option<i32> {
+        self.0.iter().filter(|rule| rule.fires_on(call)).fold(None, |first, rule| first.or(Some(rule.status)))
+    }
+
+    pub fn at_exit(&self) {
+        for rule in self.0.iter().filter(|_| super::FORKS.load(Relaxed) == 0) {
+            let seen = rule.seen.load(Relaxed);
+            if seen < rule.nth.unwrap_or(1) {
+                log::say(format_args!("CLMUX_FAIL: \"{}\" never fired; matching calls: {seen}", shown(&rule.text)));
+            }
+        }
+    }
+}
+
+/// Ends a call with `status` as a driver would, and gives the word to return.
+///
+/// # Safety
+/// The call's arguments are a program's.
+#[cold]
+pub unsafe fn answer(call: &Call, status: i32) -> usize {
+    // SAFETY: the caller's promise covers the outputs and the callback.
+    unsafe {
+        let lists = positions(call.plan.outputs).filter(|at| matches!(call.kind(*at), Kind::Found(_)));
+        for count in lists.map(|at| call.passed[at + 1] as *mut u32).filter(|count| !count.is_null()) {
+            if matches!(status, CL_DEVICE_NOT_FOUND | CL_PLATFORM_NOT_FOUND_KHR) {
+                count.write_unaligned(0);
+            }
+        }
+        // A build that was tried reports its end, and the program may be waiting for that.
+        let was_tried = matches!((call.function, status), (F::clBuildProgram, CL_BUILD_PROGRAM_FAILURE) | (F::clCompileProgram, CL_COMPILE_PROGRAM_FAILURE));
+        if let (true, Some(Intervention::Injected), &[program, .., notify, data]) = (was_tried, call.intervention, call.args) {
+            let notify = std::mem::transmute::<usize, Option<extern "C-unwind" fn(usize, usize)>>(notify as usize);
+            notify.inspect(|notify| notify(program as usize, data as usize));
+        }
+        call.function.fail(call.passed, status)
+    }
+}

@@ -1,0 +1,93 @@
+//! Writes a call's arguments by their kinds: the inputs before the call, and the outputs after it.
+
+use super::line::Snippet;
+use super::values::Writer;
+use crate::api::{Count, F, Kind, Type, shape_of};
+use crate::observe::call::{Array, Call, positions, property_words};
+
+/// Of each text of a program, this many bytes are shown.
+const MAX_SOURCE: usize = 256;
+
+/// The parameters' names, each with what stands before and after it.
+pub type Keys = Vec<Snippet<32>>;
+
+pub fn keys(function: F, is_json: bool) -> Keys {
+    let params = function.row().params;
+    let first = params.iter().position(|param| !param.kind.is_output()).unwrap_or(0);
+    let key = |(at, param): (usize, &crate::api::Param)| {
+        let comma = if at == first { "" } else if is_json { "," } else { ", " };
+        Snippet::new(&if is_json { [comma, "\"", param.name, "\":"].concat() } else { [comma, param.name, "="].concat() })
+    };
+    params.iter().enumerate().map(key).collect()
+}
+
+impl<const JSON: bool> Writer<'_, JSON> {
+    #[inline(always)]
+    pub fn inputs(&mut self, call: &Call, keys: &Keys) {
+        for (at, ((param, key), word)) in call.function.row().params.iter().zip(keys).zip(call.args).enumerate() {
+            match param.kind {
+                _ if call.plan.outputs >> at & 1 != 0 => continue,
+                Kind::Value(kind) => {
+                    self.0.snippet(key);
+                    self.value(kind, *word);
+                }
+                kind => {
+                    self.0.snippet(key);
+                    if *word == 0 { self.null() } else { self.input_behind(call, at, kind) }
+                }
+            }
+            self.seam();
+        }
+    }
+
+    fn list(&mut self, call: &Call, at: usize, element: Type, count: Count) {
+        match call.list(at, element, count) {
+            Some(array) => self.array(array),
+            None => self.pointer(call.args[at]),
+        }
+    }
+
+    fn input_behind(&mut self, call: &Call, at: usize, kind: Kind) {
+        let (args, address) = (call.args, call.args[at] as usize);
+        match kind {
+            Kind::List(element, count) => self.list(call, at, element, count),
+            Kind::Bytes if call.function == F::clSetKernelArg => self.kernel_argument(address, args[at - 1] as usize),
+            Kind::Bytes => self.bytes(address, args[at - 1] as usize),
+            Kind::Ref(element) => Array { element, address, count: 1 }.values().for_each(|word| self.value(element, word)),
+            Kind::Properties(word) => self.properties(property_words(word, args[at])),
+            Kind::Setting(name) => self.shaped(shape_of(Type::Uint.narrow(args[usize::from(name)])), address, args[at - 1] as usize),
+            Kind::Sources => {
+                let count = args[at - 1] as u32 as usize;
+                let mut lengths = Array { element: Type::Size, address: args[at + 1] as usize, count }.values();
+                self.items(Array { element: Type::Pointer, address, count }.values(), count, |out, source| {
+                    out.c_string(source, lengths.next().filter(|length| *length != 0).map(|length| length as usize), MAX_SOURCE);
+                });
+            }
+            _ => self.pointer(args[at]),
+        }
+    }
+
+    #[inline(always)]
+    pub fn outputs(&mut self, call: &Call, keys: &Keys) {
+        for at in positions(call.plan.outputs) {
+            self.0.snippet(&keys[at]);
+            if call.args[at] == 0 { self.null() } else { self.output_behind(call, at) }
+            self.seam();
+        }
+    }
+
+    fn output_behind(&mut self, call: &Call, at: usize) {
+        match call.kind(at) {
+            Kind::Errcode => self.status(call.status),
+            _ if call.has_failed() => self.name("unset"),
+            Kind::Out(element) => self.value(element, call.output(at, element).unwrap_or(0)),
+            Kind::OutList(element, count) => self.list(call, at, element, count),
+            Kind::Found(element) => self.array(call.found(at, element)),
+            Kind::Answer(name) => {
+                let (shape, size) = call.answer(at, name);
+                self.shaped(shape, call.args[at] as usize, size);
+            }
+            _ => self.pointer(call.args[at]),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! `CLMUX_TRACE_ONLY`: which functions and which drivers are traced.
+
+use crate::api::F;
+use crate::pattern::{self, Selection};
+use crate::verdict::Verdict;
+use crate::{log, settings};
+
+/// What stands in a driver's place for the calls that the loader answers itself.
+pub const LOADER: &str = "loader";
+
+pub struct Filter {
+    functions: Vec<bool>,
+    drivers: Selection,
+}
+
+impl Filter {
+    /// A term that matches some function is about functions, and any other is about drivers.
+    pub fn new() -> Self {
+        let terms = Selection::parse(&settings::CLMUX_TRACE_ONLY.text().unwrap_or_default());
+        let split = |terms: Vec<String>| terms.into_iter().partition(|term| F::ALL.iter().any(|function| pattern::matches(term, function.name())));
+        let ((keep, keep_drivers), (drop, drop_drivers)) = (split(terms.keep), split(terms.drop));
+        let selection = Selection { keep, drop };
+        let functions = F::ALL.iter().map(|function| selection.rank(|term| pattern::matches(term, function.name())).is_some());
+        Self { functions: functions.collect(), drivers: Selection { keep: keep_drivers, drop: drop_drivers } }
+    }
+
+    #[inline(always)]
+    pub fn has_function(&self, function: F) -> bool {
+        self.functions[function as usize]
+    }
+
+    pub fn has_driver(&self, name: &str) -> bool {
+        self.drivers.rank(|term| pattern::matches(term, name)).is_some()
+    }
+
+    pub fn report_unknown(&self, drivers: &[Verdict]) {
+        let names = || drivers.iter().map(|verdict| verdict.candidate.name.as_str()).chain([LOADER]);
+        let unknown = self.drivers.terms().filter(|term| !names().any(|name| pattern::matches(term, name)));
+        let unknown = crate::text::list(unknown.map(|term| format!("\"{}\"", crate::text::shown(term))));
+        if !unknown.is_empty() {
+            let setting = &settings::CLMUX_TRACE_ONLY;
+            log::say(format_args!("{}: nothing matches {unknown}; valid: {} ({})", setting.name, setting.values, crate::text::list(names())));
+        }
+    }
+}

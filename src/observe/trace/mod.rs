@@ -1,0 +1,302 @@
+//! `CLMUX_TRACE`: a record of each call.
+//!
+//! `values` and `arguments` decode, `layout` lays a record out for a view, and `sink` gets it to the user.
+
+mod arguments;
+mod crash;
+mod device;
+mod filter;
+mod layout;
+mod line;
+mod notes;
+mod profiling;
+mod sink;
+mod summary;
+mod threads;
+mod timeline;
+mod values;
+
+pub use profiling::Spare;
+
+use super::call::Call;
+use crate::api::F;
+use crate::driver::{DRIVERS, Driver, Platform};
+use crate::{log, os, settings};
+use layout::{Head, Layout};
+use line::{Line, Seam, Snippet};
+use sink::{Sink, Ticket};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use threads::{Lane, Thread};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum View {
+    Calls,
+    Errors,
+    Summary,
+    Json,
+    Timeline,
+}
+
+impl View {
+    fn chosen() -> Option<Self> {
+        let view = log::choice(&settings::CLMUX_TRACE, |word| match word {
+            "calls" => Some(Some(Self::Calls)),
+            "errors" => Some(Some(Self::Errors)),
+            "summary" => Some(Some(Self::Summary)),
+            "json" => Some(Some(Self::Json)),
+            "timeline" => Some(Some(Self::Timeline)),
+            _ => settings::switch(word).map(|is_on| is_on.then_some(Self::Calls)),
+        });
+        view.unwrap_or_else(|| (log::debug_bits() & 4 != 0).then_some(Self::Calls))
+    }
+}
+
+/// What is prepared for each function.
+struct Function {
+    name: Snippet<64>,
+    keys: arguments::Keys,
+    moves: summary::Moves,
+}
+
+pub struct Tracer {
+    view: View,
+    layout: Layout,
+    pub filter: filter::Filter,
+    functions: Vec<Function>,
+    sink: Sink,
+    device: Option<device::DeviceTime>,
+    /// When the trace began, on the monotonic clock.
+    epoch: u64,
+    has_named_process: AtomicBool,
+}
+
+/// A traced call between `begin` and `finish`.
+pub struct Flight {
+    thread: &'static Thread,
+    lane: &'static Lane,
+    /// When the driver got it, and gave it back.
+    start: u64,
+    end: u64,
+    record: Option<Pending>,
+}
+
+/// The record of a call in flight. Dropping it, as an exception from a callback would, takes it off the thread.
+struct Pending {
+    thread: &'static Thread,
+    depth: usize,
+    line: Option<Box<Line>>,
+    /// Where the inputs end.
+    inputs_end: Seam,
+    ticket: Option<Ticket>,
+    is_offered: bool,
+}
+
+impl Pending {
+    #[inline(always)]
+    fn withdraw(&mut self) {
+        if std::mem::take(&mut self.is_offered) {
+            self.thread.slots[self.depth].withdraw();
+        }
+    }
+}
+
+impl Drop for Pending {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.withdraw();
+        self.thread.depth.set(self.depth);
+        if let Some(line) = self.line.take() {
+            self.thread.keep_line(self.depth, line);
+        }
+    }
+}
+
+impl Flight {
+    #[inline(always)]
+    pub fn stop_clock(&mut self) {
+        self.end = self.thread.clock.now();
+    }
+}
+
+impl Tracer {
+    pub fn new() -> Option<Self> {
+        let times_device = log::choice(&settings::CLMUX_TRACE_DEVICE, settings::switch) == Some(true);
+        let view = View::chosen()?;
+        let sink = Sink::open(view)?;
+        let layout = match view {
+            View::Json => Layout::Json,
+            View::Timeline => Layout::Timeline,
+            _ => Layout::Text { has_colour: sink.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) },
+        };
+        let prepare = |function: &F| Function { name: layout.name(function.name()), keys: arguments::keys(*function, layout.is_json()), moves: summary::Moves::of(*function) };
+        os::clock::start();
+        let tracer = Self {
+            view,
+            layout,
+            filter: filter::Filter::new(),
+            functions: F::ALL.iter().map(prepare).collect(),
+            sink,
+            device: (times_device && view != View::Errors).then(device::DeviceTime::new),
+            epoch: os::clock::monotonic(),
+            has_named_process: AtomicBool::new(false),
+        };
+        // A timeline's first record is written before any other thread can add one.
+        tracer.thread();
+        Some(tracer)
+    }
+
+    pub fn wants_success_of(&self, function: F) -> bool {
+        self.device.is_some() || (self.view != View::Errors && self.filter.has_function(function))
+    }
+
+    #[inline(always)]
+    fn thread(&self) -> &'static Thread {
+        Thread::current(|thread| self.introduce(thread))
+    }
+
+    #[cold]
+    fn introduce(&self, thread: &Thread) {
+        thread.ids.set(self.layout.ids(os::process_id(), thread.id.get()));
+        if self.view == View::Timeline {
+            if !self.has_named_process.swap(true, Relaxed) {
+                let _cancel = os::Uncancellable::new();
+                self.name_track("process_name", os::process_id(), std::fs::read("/proc/self/comm").unwrap_or_default().trim_ascii_end());
+            }
+            self.name_track("thread_name", thread.id.get(), &os::thread_name());
+        }
+    }
+
+    #[inline(always)]
+    fn lane(&self, thread: &Thread, platform: Option<&'static Platform>) -> &'static Lane {
+        let driver = platform.map(|platform| platform.driver);
+        let known = thread.lanes.iter_own().find(|lane| lane.driver.map(std::ptr::from_ref) == driver.map(std::ptr::from_ref));
+        known.unwrap_or_else(|| self.new_lane(thread, driver))
+    }
+
+    #[cold]
+    fn new_lane(&self, thread: &Thread, driver: Option<&'static Driver>) -> &'static Lane {
+        let name = driver.map_or(filter::LOADER, |driver| &driver.name);
+        let number = DRIVERS.iter().skip_while(|other| other.name != name).count();
+        let tallies = F::ALL.iter().filter(|_| self.view == View::Summary).map(|_| Default::default()).collect();
+        thread.lanes.push(Lane { driver, label: self.layout.driver(name, number), is_selected: self.filter.has_driver(name), tallies })
+    }
+
+    #[inline(always)]
+    fn head<'a>(&self, name: &'a Snippet<64>, thread: &'a Thread, lane: &'a Lane, start: u64) -> Head<'a> {
+        Head { name, thread, lane, start, elapsed: start.saturating_sub(self.epoch) }
+    }
+
+    fn selects(&self, call: &Call) -> bool {
+        self.filter.has_function(call.function) && self.lane(self.thread(), call.platform).is_selected
+    }
+
+    /// Changes a call where the trace needs that, or gives the status with which to answer it here.
+    #[inline(always)]
+    pub fn adjust(&self, call: &mut Call, spare: &mut Spare) -> Option<i32> {
+        if matches!(call.function, F::clCreateContext | F::clCreateContextFromType) && self.view != View::Summary {
+            notes::listen_in(call);
+        }
+        self.device.as_ref()?.before(self, call, spare)
+    }
+
+    #[inline(always)]
+    pub fn begin(&self, call: &Call) -> Option<Flight> {
+        if self.view == View::Errors || !self.filter.has_function(call.function) {
+            return None;
+        }
+        let thread = self.thread();
+        let lane = Some(self.lane(thread, call.platform)).filter(|lane| lane.is_selected)?;
+        let record = (self.view != View::Summary).then(|| self.open_record(call, thread, lane));
+        Some(Flight { thread, lane, start: thread.clock.now(), end: 0, record })
+    }
+
+    /// Lays out a record as far as the inputs, and makes sure that it outlives a crash.
+    #[inline(never)]
+    fn open_record(&self, call: &Call, thread: &'static Thread, lane: &Lane) -> Pending {
+        let depth = thread.depth.replace(thread.depth.get() + 1);
+        let mut pending = Pending { thread, depth, line: None, inputs_end: Seam::default(), ticket: None, is_offered: false };
+        let line = pending.line.insert(thread.take_line(depth));
+        let function = &self.functions[call.function as usize];
+        let now = if self.view == View::Timeline { 0 } else { thread.clock.now() };
+        self.layout.head(line, &self.head(&function.name, thread, lane, now));
+        self.layout.inputs(line, call, &function.keys);
+        pending.inputs_end = line.end();
+        if matches!(self.view, View::Calls | View::Json) {
+            self.layout.in_flight(line);
+            let has_outputs = call.function.row().result != crate::api::Type::Status || super::call::positions(call.plan.outputs).any(|at| call.args[at] != 0);
+            pending.ticket = self.sink.reserve(line, if has_outputs { 160 } else { 32 });
+            if let (None, Some(slot)) = (&pending.ticket, thread.slots.get(depth)) {
+                self.sink.watch(thread, now);
+                // SAFETY: `Pending` withdraws the offer before the line changes or goes.
+                unsafe { slot.offer(self.sink.for_stream(line)) };
+                pending.is_offered = true;
+            }
+        }
+        pending
+    }
+
+    #[inline(never)]
+    fn close_record(&self, call: &Call, mut pending: Pending, time: Option<(u64, u64)>) {
+        pending.withdraw();
+        let Some(line) = &mut pending.line else { return };
+        if self.view != View::Timeline {
+            line.rewind(pending.inputs_end);
+        }
+        self.layout.outcome(line, call, &self.functions[call.function as usize].keys, time);
+        self.sink.complete(line, pending.ticket.take(), pending.inputs_end.at);
+        if call.has_failed() {
+            self.explain(call);
+        }
+    }
+
+    #[inline(always)]
+    pub fn finish(&self, call: &Call, flight: Option<Flight>, spare: &Spare) {
+        if let Some(device) = &self.device {
+            device.after(self, call, spare, flight.as_ref().map(|flight| (flight.start, flight.end)));
+        }
+        match flight {
+            Some(Flight { start, end, record: Some(record), .. }) => self.close_record(call, record, Some((start, end - start))),
+            Some(Flight { start, end, lane, .. }) => {
+                let index = call.function as usize;
+                lane.tallies[index].count(end - start, call.has_failed(), self.functions[index].moves.bytes(call));
+            }
+            None if self.view == View::Errors && call.has_failed() && self.selects(call) => {
+                let thread = self.thread();
+                self.close_record(call, self.open_record(call, thread, self.lane(thread, call.platform)), None);
+            }
+            None => {}
+        }
+    }
+
+    pub fn before_fork(&self) {
+        self.sink.before_fork();
+    }
+
+    /// # Safety
+    /// This is a forked child that has not yet left `fork`.
+    pub unsafe fn in_child(&self) {
+        Thread::in_child();
+        self.has_named_process.store(false, Relaxed);
+        // SAFETY: the caller's promise: no other thread exists, and no guard is held across a driver's `fork`.
+        unsafe {
+            self.sink.in_child();
+            self.device.as_ref().inspect(|device| device.in_child());
+        }
+    }
+
+    pub fn at_exit(&self) {
+        // A driver may have called `exit`.
+        crash::report();
+        if self.view == View::Summary {
+            let device = self.device.as_ref().map(device::DeviceTime::take_totals).unwrap_or_default();
+            let tables = [("calls", "function", summary::calls()), ("device time", "command", device)];
+            let tables = tables.iter().filter(|table| !table.2.is_empty()).flat_map(|(title, what, rows)| summary::table(title, what, rows));
+            let mut line = Line::default();
+            tables.for_each(|text| line.push(["\n", &text].concat()));
+            if !line.bytes().is_empty() {
+                self.sink.append(&mut line);
+            }
+        }
+        self.sink.close();
+    }
+}

@@ -1,0 +1,121 @@
+//! The `summary` view: counts while the program runs, and a table when it ends.
+
+use super::filter::LOADER;
+use super::layout;
+use super::line::Line;
+use super::threads::THREADS;
+use crate::api::{Count, F, Type, constants::CL_IMAGE_ELEMENT_SIZE, query};
+use crate::observe::call::{Call, ask};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// One thread writes a tally, so it needs no atomic additions; the atomics let the report read it.
+#[derive(Default)]
+pub struct Tally {
+    calls: AtomicU64,
+    errors: AtomicU64,
+    total: AtomicU64,
+    longest: AtomicU64,
+    bytes: AtomicU64,
+}
+
+#[inline(always)]
+fn add(counter: &AtomicU64, amount: u64) {
+    counter.store(counter.load(Relaxed).saturating_add(amount), Relaxed);
+}
+
+impl Tally {
+    #[inline(always)]
+    pub fn count(&self, nanoseconds: u64, has_failed: bool, bytes: u64) {
+        add(&self.calls, 1);
+        add(&self.errors, has_failed.into());
+        add(&self.total, nanoseconds);
+        add(&self.bytes, bytes);
+        self.longest.store(self.longest.load(Relaxed).max(nanoseconds), Relaxed);
+    }
+
+    pub fn merge(&self, other: &Self) {
+        [(&self.calls, &other.calls), (&self.errors, &other.errors), (&self.total, &other.total), (&self.bytes, &other.bytes)]
+            .into_iter()
+            .for_each(|(sum, part)| add(sum, part.load(Relaxed)));
+        self.longest.fetch_max(other.longest.load(Relaxed), Relaxed);
+    }
+
+    pub fn clear(&self) {
+        [&self.calls, &self.errors, &self.total, &self.longest, &self.bytes].into_iter().for_each(|counter| counter.store(0, Relaxed));
+    }
+}
+
+/// Where a function's arguments say how much it reads, writes, copies, fills or maps.
+#[derive(Clone, Copy)]
+pub enum Moves {
+    Nothing,
+    Size(usize),
+    /// A region of bytes, or of pixels of the image at the second position.
+    Region(usize, Option<usize>),
+}
+
+impl Moves {
+    pub fn of(function: F) -> Self {
+        let name = function.name().to_lowercase();
+        let moves = name.starts_with("clenqueue") && ["read", "write", "copy", "cpy", "fill", "memset", "map"].iter().any(|verb| name.contains(verb));
+        let image = ["image", "src_image", "dst_image"].iter().find_map(|param| function.position(param));
+        match (function.position("size"), function.position("region")) {
+            (Some(size), _) if moves => Self::Size(size),
+            (_, Some(region)) if moves => Self::Region(region, image),
+            _ => Self::Nothing,
+        }
+    }
+
+    #[inline(always)]
+    pub fn bytes(self, call: &Call) -> u64 {
+        match self {
+            _ if call.has_failed() => 0,
+            Self::Nothing => 0,
+            Self::Size(at) => call.args[at],
+            Self::Region(at, image) => region_bytes(call, at, image),
+        }
+    }
+}
+
+fn region_bytes(call: &Call, at: usize, image: Option<usize>) -> u64 {
+    let pixel = image.map_or(1, |image| query::number::<usize>(ask(F::clGetImageInfo, [call.args[image], CL_IMAGE_ELEMENT_SIZE.into()])).unwrap_or(0));
+    let region = call.list(at, Type::Size, Count::Fixed(3)).filter(|region| region.address != 0);
+    region.map_or(0, |region| region.values().fold(pixel as u64, u64::saturating_mul))
+}
+
+/// Tallies by driver and by what they count.
+pub type Rows = BTreeMap<(&'static str, String), Tally>;
+
+/// Lays out rows by driver, the most time first.
+pub fn table(title: &str, what: &str, rows: &Rows) -> Vec<String> {
+    let time = |nanoseconds| {
+        let mut line = Line::default();
+        layout::duration(&mut line, nanoseconds);
+        String::from_utf8_lossy(line.bytes()).into_owned()
+    };
+    let mut rows: Vec<_> = rows.iter().collect();
+    rows.sort_by_key(|((driver, _), tally)| (*driver, u64::MAX - tally.total.load(Relaxed)));
+    let mut cells = vec![["driver", what, "calls", "errors", "total", "mean", "longest", "bytes"].map(String::from)];
+    cells.extend(rows.into_iter().map(|((driver, name), tally)| {
+        let [calls, errors, total, longest, bytes] = [&tally.calls, &tally.errors, &tally.total, &tally.longest, &tally.bytes].map(|counter| counter.load(Relaxed));
+        [driver.to_string(), name.clone(), calls.to_string(), errors.to_string(), time(total), time(total / calls.max(1)), time(longest), bytes.to_string()]
+    }));
+    let widths: [usize; 8] = std::array::from_fn(|column| cells.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let lay_out = |row: &[String; 8]| {
+        let cell = |(column, (text, width)): (usize, (&String, usize))| if column < 2 { format!("{text:<width$}") } else { format!("{text:>width$}") };
+        row.iter().zip(widths).enumerate().map(cell).collect::<Vec<_>>().join("  ")
+    };
+    std::iter::once(format!("clmux: {title} of process {}", crate::os::process_id())).chain(cells.iter().map(lay_out)).collect()
+}
+
+/// The calls of all threads, living and ended.
+pub fn calls() -> Rows {
+    let mut rows = Rows::new();
+    for lane in THREADS.iter().flat_map(|thread| thread.lanes.iter()) {
+        for (function, tally) in F::ALL.iter().zip(&lane.tallies).filter(|(_, tally)| tally.calls.load(Relaxed) > 0) {
+            rows.entry((lane.driver.map_or(LOADER, |driver| &driver.name), function.name().into())).or_default().merge(tally);
+        }
+    }
+    rows
+}

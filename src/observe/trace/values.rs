@@ -1,0 +1,332 @@
+//! Writes one value by its type. The same code writes text for people and, with `JSON`, for programs.
+
+use super::line::{Line, Snippet};
+use crate::api::constants::Group;
+use crate::api::{Object, Shape, Type, constant, query, status_name};
+use crate::observe::call::{Array, properties};
+use crate::observe::objects;
+use crate::observe::record::{NOUNS, Record};
+use crate::text::{self, Context};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Strings are cut after this many bytes.
+pub const MAX_STRING: usize = 4096;
+/// Lists are cut after this many items, and values of unknown type after this many bytes.
+pub const MAX_ITEMS: usize = 32;
+
+const CUT: &str = "...[cut]";
+
+static NOUN_SNIPPETS: [Snippet<16>; NOUNS.len()] = {
+    let (mut snippets, mut at) = ([Snippet::new(""); NOUNS.len()], 0);
+    while at < NOUNS.len() {
+        snippets[at] = Snippet::new(NOUNS[at].0);
+        at += 1;
+    }
+    snippets
+};
+
+pub struct Writer<'a, const JSON: bool>(pub &'a mut Line);
+
+impl<const JSON: bool> Writer<'_, JSON> {
+    #[inline(always)]
+    pub fn either(&mut self, text: &'static str, json: &'static str) {
+        self.0.push(if JSON { json } else { text });
+    }
+
+    #[inline(always)]
+    pub fn seam(&mut self) {
+        if JSON {
+            self.0.seam();
+        }
+    }
+
+    #[inline(always)]
+    pub fn null(&mut self) {
+        self.either("NULL", "null");
+    }
+
+    #[inline(always)]
+    pub fn comma(&mut self) {
+        self.seam();
+        self.either(", ", ",");
+    }
+
+    pub fn key(&mut self, name: &str) {
+        self.either("", "\"");
+        self.0.push(name);
+        self.either("=", "\":");
+    }
+
+    #[inline(always)]
+    pub fn between(&mut self, [opener, closer]: [u8; 2], inside: impl FnOnce(&mut Self)) {
+        self.0.push([opener]);
+        self.0.owe(closer);
+        inside(self);
+        self.seam();
+        self.0.close();
+    }
+
+    /// Something that is a string in JSON, and bare for people.
+    #[inline(always)]
+    fn word(&mut self, inside: impl FnOnce(&mut Self)) {
+        if JSON { self.between(*b"\"\"", inside) } else { inside(self) }
+    }
+
+    #[inline(always)]
+    pub fn name(&mut self, name: &str) {
+        self.word(|out| out.0.push(name));
+    }
+
+    /// The inside of a quoted string.
+    fn characters(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let is_plain = |chunk: &&[u8]| chunk.iter().fold(true, |all, byte| all & text::is_plain(*byte));
+            let whole_chunks = bytes.chunks(16).take_while(is_plain).map(<[u8]>::len).sum::<usize>();
+            let plain = whole_chunks + bytes[whole_chunks..].iter().take_while(|byte| text::is_plain(**byte)).count();
+            let other = plain + bytes[plain..].iter().take_while(|byte| !text::is_plain(**byte)).count();
+            for chunk in bytes[..plain].chunks(if JSON { 64 } else { usize::MAX }) {
+                self.seam();
+                self.0.push(chunk);
+            }
+            self.seam();
+            let _ = text::escape(&bytes[plain..other], if JSON { Context::Json } else { Context::Quoted }, self.0);
+            bytes = &bytes[other..];
+        }
+    }
+
+    pub fn string(&mut self, bytes: &[u8], limit: usize) {
+        self.between(*b"\"\"", |out| {
+            out.characters(&bytes[..bytes.len().min(limit)]);
+            if bytes.len() > limit {
+                out.0.push(CUT);
+            }
+        });
+    }
+
+    /// The string at `address`, which has `length` bytes or ends in a NUL.
+    pub fn c_string(&mut self, address: u64, length: Option<usize>, limit: usize) {
+        if address == 0 {
+            return self.null();
+        }
+        // SAFETY: the row says that this is a string; no more is read than it has.
+        let bytes = unsafe {
+            let length = length.unwrap_or_else(|| libc::strnlen(address as *const _, limit + 1));
+            std::slice::from_raw_parts(address as *const u8, length.min(limit + 1))
+        };
+        self.string(bytes, limit);
+    }
+
+    #[inline]
+    pub fn pointer(&mut self, address: u64) {
+        if address == 0 {
+            return self.null();
+        }
+        self.word(|out| {
+            out.0.push("0x");
+            out.0.hex(address, 1);
+        });
+    }
+
+    #[inline]
+    pub fn object(&mut self, record: &Record) {
+        self.word(|out| {
+            out.0.snippet(&NOUN_SNIPPETS[usize::from(record.noun.load(Relaxed)) % NOUNS.len()]);
+            out.0.push("#");
+            out.0.number(record.serial.load(Relaxed));
+            if let Some(title) = record.title.get() {
+                out.either(" \"", " \\\"");
+                out.characters(&title.0);
+                out.either("\"", "\\\"");
+            }
+        });
+    }
+
+    #[inline]
+    pub fn handle(&mut self, handle: u64) {
+        match objects::find(handle as usize) {
+            Some(record) => self.object(record),
+            None => self.pointer(handle),
+        }
+    }
+
+    fn named(&mut self, name: Option<&str>, value: i32) {
+        match name {
+            Some(name) => self.name(name),
+            None => self.0.signed(value.into()),
+        }
+    }
+
+    #[inline]
+    pub fn status(&mut self, status: i32) {
+        if status == 0 { self.either("CL_SUCCESS", "\"CL_SUCCESS\"") } else { self.named(status_name(status), status) }
+    }
+
+    fn constant(&mut self, value: u64) {
+        match constant(value) {
+            Some(named) => self.name(named.name),
+            None if JSON || value == 0 => self.0.number(value),
+            None => self.pointer(value),
+        }
+    }
+
+    fn flags(&mut self, group: Group, value: u64) {
+        if let Some(name) = group.name_of(value as i64) {
+            return self.name(name);
+        } else if value == 0 {
+            return self.0.number(0);
+        }
+        self.word(|out| {
+            let mut rest = value;
+            for (bit, name) in group.members().iter().filter(|(bit, _)| bit.count_ones() == 1 && *bit as u64 & value != 0) {
+                rest &= !(*bit as u64);
+                out.0.push(name);
+                out.seam();
+                out.0.push(if rest == 0 { "" } else { "|" });
+            }
+            if rest != 0 {
+                out.0.push("0x");
+                out.0.hex(rest, 1);
+            }
+        });
+    }
+
+    #[inline(always)]
+    pub fn value(&mut self, kind: Type, word: u64) {
+        match kind {
+            Type::Uint => self.0.number((word as u32).into()),
+            Type::Size | Type::Ulong | Type::Byte => self.0.number(word),
+            Type::Handle(_) => self.handle(word),
+            _ => self.other_value(kind, kind.narrow(word)),
+        }
+    }
+
+    fn other_value(&mut self, kind: Type, value: u64) {
+        match kind {
+            Type::Byte | Type::Uint | Type::Size | Type::Ulong | Type::Handle(_) => self.value(kind, value),
+            Type::Void => self.null(),
+            Type::Int => self.0.signed((value as i32).into()),
+            Type::Float => {
+                let float = f32::from_bits(value as u32);
+                if float.is_finite() { self.0.push(float.to_string()) } else { self.name(&float.to_string()) }
+            }
+            Type::Bool => self.named(["CL_FALSE", "CL_TRUE"].get(value as usize).copied(), value as i32),
+            Type::Pointer => self.pointer(value),
+            Type::String => self.c_string(value, None, MAX_STRING),
+            Type::Name => self.text(value as usize, kind.size()),
+            Type::Status => self.status(value as i32),
+            Type::Execution if (value as i32) < 0 => self.status(value as i32),
+            Type::Execution => self.value(Type::Enum(Group::ClCommandExecutionStatus), value),
+            Type::Version => self.word(|out| {
+                for (part, after) in [(value >> 22, "."), (value >> 12 & 0x3ff, "."), (value & 0xfff, "")] {
+                    out.0.number(part);
+                    out.0.push(after);
+                }
+            }),
+            Type::Constant | Type::WordConstant => self.constant(value),
+            Type::Enum(group) => self.named(group.name_of((value as i32).into()), value as i32),
+            Type::Flags(group) => self.flags(group, value),
+            Type::Struct(layout) => self.between(*b"{}", |out| {
+                for (name, element, offset) in layout.members() {
+                    if offset > 0 {
+                        out.comma();
+                    }
+                    out.key(name);
+                    Array { element, address: value as usize + offset, count: 1 }.values().for_each(|member| out.value(element, member));
+                }
+            }),
+        }
+    }
+
+    /// A list of `count` items, of which `item` writes those that are shown.
+    #[inline(always)]
+    pub fn items<T>(&mut self, items: impl Iterator<Item = T>, count: usize, mut item: impl FnMut(&mut Self, T)) {
+        self.between(*b"[]", |out| {
+            for (index, next) in items.take(MAX_ITEMS).enumerate() {
+                if index > 0 {
+                    out.comma();
+                }
+                item(out, next);
+            }
+            if count > MAX_ITEMS {
+                out.comma();
+                out.word(|out| {
+                    out.0.push("...[");
+                    out.0.number((count - MAX_ITEMS) as u64);
+                    out.0.push(" more]");
+                });
+            }
+        });
+    }
+
+    pub fn array(&mut self, array: Array) {
+        self.items(array.values(), array.count, |out, word| out.value(array.element, word));
+    }
+
+    pub fn properties(&mut self, words: Array) {
+        self.between(*b"{}", |out| {
+            for (index, property) in properties(words).take(MAX_ITEMS + 1).enumerate() {
+                if index > 0 {
+                    out.comma();
+                }
+                if index == MAX_ITEMS {
+                    out.key(CUT);
+                    return out.null();
+                }
+                match constant(property.key) {
+                    Some(named) => out.key(named.name),
+                    None => out.key(&format!("{:#x}", property.key)),
+                }
+                // Only what fits a word can stand in a list, whatever the same name means as a query.
+                let fitting = |element: Type| if matches!(element, Type::Struct(_) | Type::Name | Type::String) { Type::Ulong } else { element };
+                match (property.shape, property.values.values().next()) {
+                    (Shape::Many(element), _) => out.items(property.values.values(), property.values.count, |out, word| out.value(fitting(element), word)),
+                    (Shape::One(element), Some(word)) => out.value(fitting(element), word),
+                    (_, Some(word)) => out.0.number(word),
+                    (_, None) => out.null(),
+                }
+            }
+        });
+    }
+
+    /// The string in the `size` bytes at `address`.
+    fn text(&mut self, address: usize, size: usize) {
+        // SAFETY: callers pass memory that the call's contract makes readable.
+        let bytes = unsafe { std::slice::from_raw_parts(address as *const u8, size.min(MAX_STRING + 1)) };
+        self.string(query::until_nul(bytes), MAX_STRING);
+    }
+
+    /// A value of unknown type: a number in hexadecimal if it has a number's size, or else its bytes.
+    pub fn bytes(&mut self, address: usize, size: usize) {
+        let bytes = Array { element: Type::Byte, address, count: size.min(MAX_ITEMS) };
+        self.word(|out| {
+            if size.is_power_of_two() && size <= 8 {
+                out.0.push("0x");
+                let position = |index| if cfg!(target_endian = "little") { index } else { size - 1 - index };
+                return out.0.hex(bytes.values().enumerate().fold(0, |value, (index, byte)| value | byte << (8 * position(index))), 2 * size);
+            }
+            out.0.push("bytes:");
+            bytes.values().for_each(|byte| out.0.hex(byte, 2));
+            out.0.push(if size > MAX_ITEMS { CUT } else { "" });
+        });
+    }
+
+    /// A kernel's argument: the object that it is, or else its bytes.
+    pub fn kernel_argument(&mut self, address: usize, size: usize) {
+        let handle = Array { element: Type::Pointer, address, count: usize::from(size == size_of::<usize>()) }.values().next();
+        match handle.and_then(|handle| objects::find(handle as usize)) {
+            Some(record) if matches!(record.object(), Object::Mem | Object::Sampler | Object::Queue) => self.object(record),
+            _ => self.bytes(address, size),
+        }
+    }
+
+    /// The `size` bytes at `address`, as what `shape` says they are.
+    pub fn shaped(&mut self, shape: Shape, address: usize, size: usize) {
+        match shape {
+            Shape::Text => self.text(address, size),
+            Shape::One(element) if size == element.size() => Array::within(element, address, size).values().for_each(|word| self.value(element, word)),
+            Shape::Many(element) if element != Type::Byte => self.array(Array::within(element, address, size)),
+            Shape::Pairs(word) => self.properties(Array::within(word, address, size)),
+            _ => self.bytes(address, size),
+        }
+    }
+}

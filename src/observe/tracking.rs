@@ -1,0 +1,216 @@
+//! Keeps the table of objects in step with the calls.
+
+use super::call::{Array, Call, Use, ask, ask_handles, positions};
+use super::objects::{self, New, TABLE};
+use super::record::*;
+use crate::api::{F, Kind, Object, Shape, Type, constants::*, query};
+use crate::dispatch::router::Owner;
+use crate::driver::Platform;
+use crate::os::memory::read_word;
+use crate::startup::machine;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Names longer than this are cut.
+const MAX_TITLE: usize = 256;
+
+/// The owner of a handle that may be anything at all.
+pub fn owner_of(handle: usize) -> Option<Owner> {
+    // SAFETY: both words that an object may have are readable.
+    read_word(handle).and(read_word(handle + size_of::<usize>())).and_then(|_| unsafe { Owner::of(handle) })
+}
+
+fn title(object: Object, handle: usize, platform: Option<&Platform>) -> Option<Vec<u8>> {
+    let mut title = match object {
+        Object::Platform => platform?.name.clone(),
+        Object::Device => query::string(ask(F::clGetDeviceInfo, [handle as u64, CL_DEVICE_NAME.into()])).ok()?,
+        Object::Kernel => query::string(ask(F::clGetKernelInfo, [handle as u64, CL_KERNEL_FUNCTION_NAME.into()])).ok()?,
+        _ => return None,
+    };
+    if title.len() > MAX_TITLE {
+        title.splice(MAX_TITLE.., *b"...");
+    }
+    Some(title)
+}
+
+/// A device's OpenCL version, as 12 for 1.2.
+fn version_of(device: usize) -> u8 {
+    match query::string(ask(F::clGetDeviceInfo, [device as u64, CL_DEVICE_VERSION.into()])).unwrap_or_default().strip_prefix(b"OpenCL ") {
+        Some([major @ b'1'..=b'9', b'.', minor @ b'0'..=b'9', ..]) => (major - b'0') * 10 + (minor - b'0'),
+        _ => 0,
+    }
+}
+
+/// Enters an object that we did not see made.
+#[cold]
+fn adopt(handle: usize, object: Object, platform: Option<&'static Platform>) -> Option<&'static Record> {
+    let platform = if object == Object::Platform { machine().loaded.iter().copied().find(|platform| platform.handle == handle) } else { platform };
+    let is_permanent = matches!(object, Object::Platform | Object::Device);
+    let title = title(object, handle, Some(platform?));
+    let version = if object == Object::Device && super::is_checking() { version_of(handle) } else { 0 };
+    let flags = LENT | if is_permanent { PERMANENT } else { 0 };
+    TABLE.lock()?.adopt(handle, New { noun: object as u8, flags, version, platform, title: title.as_deref(), ..New::default() })
+}
+
+/// The record of an input. An unknown object of a known driver, as from an extension that no row
+/// describes, gets one here.
+#[inline(always)]
+pub fn record_of(handle: usize, object: Object) -> Option<&'static Record> {
+    objects::find(handle).or_else(|| meet(handle, object))
+}
+
+#[cold]
+fn meet(handle: usize, object: Object) -> Option<&'static Record> {
+    if object == Object::Platform {
+        return adopt(handle, object, None);
+    }
+    let owner = owner_of(handle)?;
+    let of_driver = || machine().loaded.iter().copied().find(|platform| owner.driver.is_some_and(|driver| std::ptr::eq(driver, platform.driver)));
+    let platform = owner.platform.or_else(of_driver)?;
+    // Nothing says that it has the type that the program claims, so the driver is asked nothing about it.
+    TABLE.lock()?.adopt(handle, New { noun: object as u8, flags: LENT, platform: Some(platform), ..New::default() })
+}
+
+/// Finds the object that decides the call's driver.
+#[inline(always)]
+pub fn identify(call: &mut Call) {
+    call.subject = match (call.function.subject(), call.args.first()) {
+        (Some(object), Some(&handle)) if handle != 0 => record_of(handle as usize, object),
+        _ => subject_elsewhere(call),
+    };
+    call.platform = call.subject.and_then(|subject| subject.platform.get());
+}
+
+fn subject_elsewhere(call: &Call) -> Option<&'static Record> {
+    let platform = match call.function {
+        F::clCreateContextFromType | F::clGetGLContextInfoKHR => {
+            // SAFETY: the program's promise about its properties.
+            unsafe { crate::dispatch::named_platform(call.args[0] as usize) }.ok()?.or(machine().default)
+        }
+        function if function.subject() == Some(Object::Platform) => machine().default,
+        function if function.subject().is_some() => None,
+        _ => return call.find_input(|Use { object, handle, .. }| Some(record_of(handle, object?)))?,
+    };
+    record_of(platform?.handle, Object::Platform)
+}
+
+/// Counts a release before the driver sees it: afterwards, another thread may get the address.
+/// Says whether there was a reference to give up.
+#[inline(always)]
+pub fn before(call: &Call) -> bool {
+    let Some(subject) = call.subject else { return false };
+    if call.plan.reference_change < 0 {
+        let held = subject.references.fetch_update(Relaxed, Relaxed, |held| held.checked_sub(1));
+        if held == Ok(1) {
+            TABLE.lock().map(|mut table| table.settle(subject));
+        }
+        return held.is_ok();
+    }
+    // A callback gets the object, and may use it after the program has let go.
+    let callback = match call.function {
+        F::clSetEventCallback => call.args[2],
+        F::clBuildProgram | F::clCompileProgram => call.args[call.args.len() - 2],
+        F::clEnqueueSVMFree | F::clEnqueueSVMFreeARM => call.args[3],
+        _ => 0,
+    };
+    if callback != 0 {
+        subject.set(LENT, true);
+    }
+    false
+}
+
+#[inline(always)]
+pub fn after(call: &Call, was_released: bool) {
+    let is_retained = if call.status == CL_SUCCESS { call.plan.reference_change > 0 } else { was_released };
+    if let Some(subject) = call.subject.filter(|subject| is_retained && !subject.has(PERMANENT)) {
+        subject.references.fetch_add(1, Relaxed);
+    }
+    if let Type::Handle(object) = call.function.row().result {
+        create(call, object, call.result);
+    }
+    if call.status == CL_SUCCESS {
+        positions(call.plan.new_handles).filter(|at| call.args[*at] != 0).for_each(|at| take_output(call, at));
+    }
+}
+
+fn take_output(call: &Call, at: usize) {
+    let address = call.args[at] as usize;
+    let (handles, is_made) = match call.kind(at) {
+        Kind::Out(element) => (Some(Array { element, address, count: 1 }), true),
+        Kind::OutList(element, count) => (call.list(at, element, count), true),
+        // Devices that come from a platform were there before; those that come from a device are new.
+        Kind::Found(element) => (Some(call.found(at, element)), !matches!(call.function.subject(), None | Some(Object::Platform))),
+        Kind::Answer(name) => match call.answer(at, name) {
+            (Shape::One(element @ Type::Handle(_)) | Shape::Many(element @ Type::Handle(_)), size) => (Some(Array::within(element, address, size)), false),
+            _ => return,
+        },
+        _ => return,
+    };
+    let Some(handles @ Array { element: Type::Handle(object), .. }) = handles else { return };
+    for handle in handles.values().map(|handle| handle as usize).filter(|handle| *handle != 0) {
+        match objects::find(handle).filter(|record| !is_made && record.object() == object) {
+            // The driver has kept it alive, in a way that we do not model or with references that we did not see.
+            Some(record) if record.is_unheld() => {
+                record.set(LENT, true);
+                record.set(COUNTED, false);
+            }
+            Some(_) => {}
+            None if is_made => create(call, object, handle),
+            None => _ = adopt(handle, object, call.platform),
+        }
+    }
+}
+
+/// The object that a new one keeps alive.
+fn parent_for(call: &Call, object: Object) -> Option<&'static Record> {
+    let subject = call.subject?;
+    match object {
+        Object::Context | Object::Device => None,
+        Object::Kernel if subject.object() == Object::Kernel => subject.parent.get(),
+        _ => Some(subject),
+    }
+}
+
+/// The newest version among the devices that a new object can use.
+fn version_for(call: &Call, object: Object, handle: usize) -> u8 {
+    let known = |record: Option<&Record>| record.map_or(0, |record| record.version.load(Relaxed));
+    match object {
+        Object::Context => ask_handles(F::clGetContextInfo, handle, CL_CONTEXT_DEVICES).into_iter().map(version_of).max().unwrap_or(0),
+        Object::Queue => known(call.record("device")),
+        _ => known(call.subject),
+    }
+}
+
+fn create(call: &Call, object: Object, handle: usize) {
+    if handle == 0 {
+        return;
+    }
+    // Asking again for a device's default queue retains the one that exists.
+    let is_held = |record: &&Record| record.object() == Object::Queue && record.has(COUNTED) && record.references.load(Relaxed) > 0;
+    if let Some(queue) = (object == Object::Queue).then(|| objects::find(handle).filter(is_held)).flatten() {
+        queue.references.fetch_add(1, Relaxed);
+        return;
+    }
+    let title = title(object, handle, call.platform);
+    let hides_profiling = object == Object::Event && call.subject.is_some_and(|queue| queue.has(HIDES_PROFILING));
+    let mut new = New {
+        noun: super::noun_of(call.function, object),
+        // A command is not counted: it lasts as long as its command buffer. A context may hold a released device.
+        flags: match object {
+            Object::Command => LENT,
+            Object::Device => COUNTED | LENT,
+            _ => COUNTED | if hides_profiling { HIDES_PROFILING } else { 0 },
+        },
+        platform: call.platform,
+        parent: parent_for(call, object),
+        title: title.as_deref(),
+        ..New::default()
+    };
+    if super::is_checking() {
+        new.version = version_for(call, object, handle);
+        new.origin = super::check::origin(call.function);
+        if object == Object::Mem {
+            new.size = query::number::<usize>(ask(F::clGetMemObjectInfo, [handle as u64, CL_MEM_SIZE.into()])).unwrap_or(0) as u64;
+        }
+    }
+    TABLE.lock().map(|mut table| table.create(handle, new));
+}

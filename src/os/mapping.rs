@@ -1,0 +1,129 @@
+//! A part of a file mapped for writing. What is copied into it is in the file at once, whatever becomes
+//! of the process.
+
+use std::fs::File;
+use std::io::{Error, Result};
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+/// Where the one mapping is, for the signal handler.
+static PLACE: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+static WAS_CUT: AtomicBool = AtomicBool::new(false);
+
+/// The longest copy that no signal can cut in two, as long as it stays within a page.
+pub const INDIVISIBLE: usize = 127;
+
+pub struct Mapping {
+    address: usize,
+    range: Range<u64>,
+}
+
+/// Whether the file is on a local file system, where all processes see one copy of a page.
+pub fn is_coherent(file: &File) -> bool {
+    const EXT: u32 = 0xef53;
+    const XFS: u32 = 0x5846_5342;
+    const BTRFS: u32 = 0x9123_683e;
+    const TMPFS: u32 = 0x0102_1994;
+    const OVERLAY: u32 = 0x794c_7630;
+    const F2FS: u32 = 0xf2f5_2010;
+    const ZFS: u32 = 0x2fc1_2fc1;
+    // SAFETY: the zeroed description is only integers, and is writable.
+    unsafe {
+        let mut system: libc::statfs = std::mem::zeroed();
+        libc::fstatfs(file.as_raw_fd(), &mut system) == 0 && [EXT, XFS, BTRFS, TMPFS, OVERLAY, F2FS, ZFS].contains(&(system.f_type as u32))
+    }
+}
+
+/// Runs `work` while no other process that asks the same may.
+pub fn exclusively<T>(file: &File, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let set = |kind: i32| {
+        // SAFETY: the zeroed request is only integers, and covers the whole file.
+        unsafe {
+            let request = libc::flock { l_type: kind as _, ..std::mem::zeroed() };
+            while libc::fcntl(file.as_raw_fd(), libc::F_SETLKW, &request) != 0 && *libc::__errno_location() == libc::EINTR {}
+        }
+    };
+    // Unlike `flock`, this lock tells a parent from its child although they share the descriptor.
+    set(libc::F_WRLCK);
+    let result = work();
+    set(libc::F_UNLCK);
+    result
+}
+
+/// Cures the `SIGBUS` that follows when someone truncates the file, by putting plain memory in the
+/// mapping's place. Safe in a signal handler.
+pub fn cure(fault: usize) -> bool {
+    let [address, length] = [0, 1].map(|index| PLACE[index].load(Relaxed));
+    if !(address..address + length).contains(&fault) {
+        return false;
+    }
+    WAS_CUT.store(true, Relaxed);
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+    // SAFETY: the range is our own mapping, which the faulting thread is writing to.
+    unsafe { libc::mmap(address as *mut _, length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) != libc::MAP_FAILED }
+}
+
+/// Whether `cure` has acted since the mapping was made.
+#[inline]
+pub fn was_cut() -> bool {
+    WAS_CUT.load(Relaxed)
+}
+
+/// In a forked child, which does not inherit the mapping.
+pub fn forget() {
+    PLACE[1].store(0, Relaxed);
+}
+
+impl Mapping {
+    /// Maps at least `range`, which the file covers. There is one mapping at a time.
+    pub fn new(file: &File, range: Range<u64>) -> Result<Self> {
+        // SAFETY: `sysconf` has no preconditions.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
+        let range = range.start / page * page..range.end;
+        let length = (range.end - range.start) as usize;
+        let (protection, offset) = (libc::PROT_READ | libc::PROT_WRITE, range.start as libc::off64_t);
+        // SAFETY: this makes a new mapping, and advises only about that.
+        let address = unsafe {
+            let address = libc::mmap64(std::ptr::null_mut(), length, protection, libc::MAP_SHARED, file.as_raw_fd(), offset);
+            if address == libc::MAP_FAILED {
+                return Err(Error::last_os_error());
+            }
+            libc::madvise(address, length, libc::MADV_DONTFORK);
+            address as usize
+        };
+        PLACE[0].store(address, Relaxed);
+        PLACE[1].store(length, Relaxed);
+        WAS_CUT.store(false, Relaxed);
+        Ok(Self { address, range })
+    }
+
+    /// Copies `bytes` to this offset in the file, if the mapping covers it. With `at_once`, up to
+    /// `INDIVISIBLE` bytes are copied by one instruction on x86-64.
+    #[inline(always)]
+    pub fn put(&mut self, offset: u64, bytes: &[u8], at_once: bool) -> bool {
+        if offset < self.range.start || offset + bytes.len() as u64 > self.range.end {
+            return false;
+        }
+        let target = (self.address + (offset - self.range.start) as usize) as *mut u8;
+        // SAFETY: the target lies in the mapping, which `bytes` does not.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            if at_once {
+                std::arch::asm!("rep movsb", inout("rdi") target => _, inout("rsi") bytes.as_ptr() => _, inout("rcx") bytes.len() => _, options(nostack, preserves_flags));
+                return true;
+            }
+            let _ = at_once;
+            target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        }
+        true
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        forget();
+        // SAFETY: the mapping is ours, and nothing refers into it.
+        unsafe { libc::munmap(self.address as *mut _, (self.range.end - self.range.start) as usize) };
+    }
+}
