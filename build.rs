@@ -87,7 +87,16 @@ fn build_carried(out: &Path) -> Result<()> {
     let target = env::var("TARGET")?;
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo
-        .args(["build", "--lib", "--release", "--no-default-features", "--target", &target, "--target-dir"])
+        .args([
+            "build",
+            "--quiet",
+            "--lib",
+            "--release",
+            "--no-default-features",
+            "--target",
+            &target,
+            "--target-dir",
+        ])
         .arg(out.join("cargo"));
     cargo.args(env::var_os("CARGO_FEATURE_PORTABLE").map(|_| "--features=portable"));
     cargo.env_remove("CARGO_FEATURE_COMMAND").env_remove("RUSTC_WORKSPACE_WRAPPER");
@@ -133,7 +142,8 @@ fn build() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     // `nodelete` keeps the library mapped after `dlclose`: drivers hold pointers into it.
     let fixed =
-        "-Wl,-soname,libOpenCL.so.1,-Bsymbolic,-z,nodelete,-z,relro,-z,now,-z,noexecstack".to_string();
+        "-Wl,-soname,libOpenCL.so.1,-Bsymbolic,-z,nodelete,-z,relro,-z,now,-z,noexecstack,-O2,--icf=all"
+            .to_string();
     for argument in version_arguments(&out)?.into_iter().chain([fixed]) {
         println!("cargo::rustc-link-arg-cdylib={argument}");
     }

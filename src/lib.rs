@@ -10,7 +10,7 @@
 //! | `dispatch` | Exports, fast path, router, hand-routed calls, layers |
 //! | `observe` | Live objects, tracing, checks and injected errors |
 //! | `os` | All that is Linux or glibc |
-//! | `log`, `pattern`, `text` | The loader's messages, globs, and escaping |
+//! | `log`, `pattern`, `sort`, `text` | The loader's messages, globs, sorting and escaping |
 #![allow(non_snake_case, reason = "the crate's name is the library's")]
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout, clippy::print_stderr)]
 
@@ -24,6 +24,7 @@ mod observe;
 mod os;
 mod pattern;
 mod settings;
+mod sort;
 mod startup;
 mod text;
 mod verdict;

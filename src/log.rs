@@ -3,7 +3,11 @@
 use crate::settings::{self, Setting};
 use crate::{os, text};
 use std::fmt::{self, Display, Write};
-use tracing::{Event, Subscriber, field::Field, level_filters::LevelFilter};
+use tracing::{
+    Event, Subscriber,
+    field::{Field, Visit},
+    level_filters::LevelFilter,
+};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 /// Prints a line on stderr, whatever the log level. For answers to something that the user switched on.
@@ -19,7 +23,7 @@ pub fn bad_value(setting: &Setting, value: &str) {
 /// A setting that is one of a few words, which `parse` gets in lower case. A bad one gets its line.
 pub fn choice<T>(setting: &Setting, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
     let value = setting.text()?;
-    parse(&value.to_lowercase()).or_else(|| {
+    parse(&value.to_ascii_lowercase()).or_else(|| {
         bad_value(setting, &value);
         None
     })
@@ -51,12 +55,21 @@ struct Lines;
 
 impl<S: Subscriber> Layer<S> for Lines {
     fn on_event(&self, event: &Event, _: Context<S>) {
-        let mut line = event.metadata().level().as_str().to_lowercase() + ":";
-        event.record(&mut |_: &Field, value: &dyn fmt::Debug| {
-            let _ = write!(line, " {value:?}");
-        });
-        say(line);
+        let mut line = Message(event.metadata().level().as_str().to_ascii_lowercase() + ":");
+        event.record(&mut line);
+        say(line.0);
     }
+}
+
+struct Message(String);
+
+impl Visit for Message {
+    fn record_debug(&mut self, _: &Field, value: &dyn fmt::Debug) {
+        let _ = write!(self.0, " {value:?}");
+    }
+
+    /// No event has a float, and the default method would link 25 KB of code to format one.
+    fn record_f64(&mut self, _: &Field, _: f64) {}
 }
 
 /// Switches the log on if a variable asks for it. The dispatcher is this library's own copy, so a host

@@ -2,7 +2,7 @@
 
 /// Whether `name` matches `glob`, in any letter case. `*` is any run of characters and `?` is any one.
 pub fn matches(glob: &str, name: &str) -> bool {
-    let lower = |text: &str| text.to_lowercase().chars().collect::<Vec<char>>();
+    let lower = |text: &str| text.to_ascii_lowercase().chars().collect::<Vec<char>>();
     let (glob, name) = (lower(glob), lower(name));
     let (mut g, mut n) = (0, 0);
     // Where to resume after a mismatch: only the latest `*` ever needs to take one more character.

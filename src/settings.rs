@@ -82,6 +82,6 @@ impl Setting {
 
     /// Whether one of the other loaders' switches is on. They take any unknown word for off.
     pub fn is_on(&self) -> bool {
-        self.text().and_then(|value| switch(&value.to_lowercase())) == Some(true)
+        self.text().and_then(|value| switch(&value.to_ascii_lowercase())) == Some(true)
     }
 }

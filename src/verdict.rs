@@ -110,7 +110,7 @@ impl fmt::Display for Verdict {
         if let Some(path) = self.path.as_ref().filter(|path| Some(*path) != self.candidate.library.as_ref()) {
             write!(out, " = {}", shown(path))?;
         }
-        write!(out, " ({:.1} ms): ", self.time.as_secs_f64() * 1e3)?;
+        write!(out, " ({}.{} ms): ", self.time.as_millis(), self.time.subsec_micros() / 100 % 10)?;
         match &self.outcome {
             Ok(names) => write!(
                 out,

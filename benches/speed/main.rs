@@ -12,7 +12,8 @@ mod startup;
 use std::path::PathBuf;
 use std::time::Instant;
 
-const USAGE: &str = "usage: cargo bench -- [--peer NAME=LOADER]... [--intercept LIBRARY] [--only TEXT] [SECTION]...
+const USAGE: &str =
+    "usage: cargo bench -- [--peer NAME=LOADER]... [--intercept LIBRARY] [--only TEXT] [SECTION]...
 sections: routing surface views workloads growth startup (the default), and programs launches (real drivers)";
 
 #[derive(Default)]

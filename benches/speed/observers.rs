@@ -20,7 +20,8 @@ const MODES: [(&str, &str, &str); 7] = [
 macro_rules! quick {
     ($address:expr, $($arg:expr),*) => {{
         // SAFETY: each use passes the arguments of the function at that address.
-        unsafe { std::mem::transmute::<usize, extern "C" fn($(quick!(@word $arg)),*) -> usize>($address)($(Word::word($arg)),*) }
+        let function = unsafe { std::mem::transmute::<usize, extern "C" fn($(quick!(@word $arg)),*) -> usize>($address) };
+        function($(Word::word($arg)),*)
     }};
     (@word $arg:expr) => { u64 };
 }
@@ -37,7 +38,8 @@ fn launches(session: Session, _: usize) -> Box<dyn FnMut()> {
 }
 
 fn queries(session: Session, _: usize) -> Box<dyn FnMut()> {
-    let (device, queue, mut answer) = (export(F::clGetDeviceInfo), export(F::clGetCommandQueueInfo), [0u8; 64]);
+    let (device, queue, mut answer) =
+        (export(F::clGetDeviceInfo), export(F::clGetCommandQueueInfo), [0u8; 64]);
     Box::new(move || {
         quick!(device, session.device, CL_DEVICE_VERSION, 64, &mut answer, 0);
         quick!(queue, session.queue, CL_QUEUE_CONTEXT, 8, &mut answer, 0);
@@ -46,11 +48,14 @@ fn queries(session: Session, _: usize) -> Box<dyn FnMut()> {
 
 fn churn(session: Session, _: usize) -> Box<dyn FnMut()> {
     let (create, release) = (export(F::clCreateBuffer), export(F::clReleaseMemObject));
-    Box::new(move || _ = quick!(release, quick!(create, session.context, CL_MEM_READ_WRITE, 4096, 0, &mut 0i32)))
+    Box::new(move || {
+        _ = quick!(release, quick!(create, session.context, CL_MEM_READ_WRITE, 4096, 0, &mut 0i32))
+    })
 }
 
 fn wait_lists(session: Session, size: usize) -> Box<dyn FnMut()> {
-    let events: Vec<usize> = (0..size).map(|_| create!(clCreateUserEvent(session.context)).unwrap()).collect();
+    let events: Vec<usize> =
+        (0..size).map(|_| create!(clCreateUserEvent(session.context)).unwrap()).collect();
     let (barrier, wait) = (export(F::clEnqueueBarrierWithWaitList), export(F::clWaitForEvents));
     Box::new(move || {
         quick!(barrier, session.queue, size, &events[..], 0);
@@ -59,15 +64,19 @@ fn wait_lists(session: Session, size: usize) -> Box<dyn FnMut()> {
 }
 
 fn sources(session: Session, size: usize) -> Box<dyn FnMut()> {
-    let source = c_string("kernel void f(global int *x) {\n  x[get_global_id(0)] += 1;\n}\n".repeat(size / 60));
+    let source =
+        c_string("kernel void f(global int *x) {\n  x[get_global_id(0)] += 1;\n}\n".repeat(size / 60));
     let (create, release) = (export(F::clCreateProgramWithSource), export(F::clReleaseProgram));
     Box::new(move || _ = quick!(release, quick!(create, session.context, 1, &source.as_ptr(), 0, &mut 0i32)))
 }
 
 fn many_objects(session: Session, size: usize) -> Box<dyn FnMut()> {
-    let buffers: Vec<usize> = (0..size / 2).map(|_| create!(clCreateBuffer(session.context, 1, 64, 0)).unwrap()).collect();
+    let buffers: Vec<usize> =
+        (0..size / 2).map(|_| create!(clCreateBuffer(session.context, 1, 64, 0)).unwrap()).collect();
     let (set, mut next) = (export(F::clSetKernelArg), (0..buffers.len()).cycle());
-    Box::new(move || (0..2).for_each(|index| _ = quick!(set, session.kernel, index, 8, &buffers[next.next().unwrap_or(0)])))
+    Box::new(move || {
+        (0..2).for_each(|index| _ = quick!(set, session.kernel, index, 8, &buffers[next.next().unwrap_or(0)]))
+    })
 }
 
 /// Nanoseconds of wall time for each call of one thread, while it alternates between two platforms.
@@ -90,9 +99,19 @@ fn time(machine: &Machine, workload: Workload, size: usize, threads: usize) -> f
             run_for(Duration::from_millis(10));
             run_for(Duration::from_millis(100))
         };
-        let runs: Vec<_> = std::thread::scope(|scope| (0..threads).map(|_| scope.spawn(work)).collect::<Vec<_>>().into_iter().map(|thread| thread.join().unwrap()).collect());
+        let runs: Vec<_> = std::thread::scope(|scope| {
+            (0..threads)
+                .map(|_| scope.spawn(work))
+                .collect::<Vec<_>>()
+                .into_iter()
+                .map(|thread| thread.join().unwrap())
+                .collect()
+        });
         let wall = runs.iter().map(|run| run.1).max().unwrap() - runs.iter().map(|run| run.0).min().unwrap();
-        say!("{}", wall.as_nanos() as f64 * threads as f64 / runs.iter().map(|run| run.2).sum::<usize>() as f64);
+        say!(
+            "{}",
+            wall.as_nanos() as f64 * threads as f64 / runs.iter().map(|run| run.2).sum::<usize>() as f64
+        );
     });
     figures(outcome).first().copied().unwrap_or(f64::NAN)
 }
@@ -101,15 +120,32 @@ fn machine(variables: &str) -> Machine {
     let machine = Machine::new();
     ["one", "two"].iter().for_each(|name| _ = machine.driver(name, Mock::new().line("work idle")));
     let machine = machine.with("OCL_ICD_VENDORS", machine.path("system")).with("HOME", machine.path(""));
-    variables.split(' ').filter_map(|pair| pair.split_once('=')).fold(machine, |machine, (name, value)| machine.with(name, value))
+    variables
+        .split(' ')
+        .filter_map(|pair| pair.split_once('='))
+        .fold(machine, |machine, (name, value)| machine.with(name, value))
 }
 
 /// Ours, the Intercept Layer's over the last loader given, and the ratio: medians of runs made in turn.
-fn compare(options: &Options, (_, ours, theirs): (&str, &str, &str), workload: Workload, size: usize, threads: usize, rounds: usize) -> [f64; 3] {
+fn compare(
+    options: &Options,
+    (_, ours, theirs): (&str, &str, &str),
+    workload: Workload,
+    size: usize,
+    threads: usize,
+    rounds: usize,
+) -> [f64; 3] {
     let below = &options.loaders[options.loaders.len() - 1].1;
-    let peer = |intercept| time(&machine(theirs).with("CLI_OpenCLFileName", below).under(intercept), workload, size, threads);
-    let runs: Vec<_> = (0..rounds).map(|_| (time(&machine(ours), workload, size, threads), options.intercept.as_ref().map_or(f64::NAN, peer))).collect();
-    let (ours, theirs) = (median(runs.iter().map(|run| run.0).collect()), median(runs.iter().map(|run| run.1).collect()));
+    let peer = |intercept| {
+        time(&machine(theirs).with("CLI_OpenCLFileName", below).under(intercept), workload, size, threads)
+    };
+    let runs: Vec<_> = (0..rounds)
+        .map(|_| {
+            (time(&machine(ours), workload, size, threads), options.intercept.as_ref().map_or(f64::NAN, peer))
+        })
+        .collect();
+    let (ours, theirs) =
+        (median(runs.iter().map(|run| run.0).collect()), median(runs.iter().map(|run| run.1).collect()));
     [ours, theirs, theirs / ours]
 }
 
@@ -118,7 +154,10 @@ fn modes(options: &Options) -> impl Iterator<Item = (&str, &str, &str)> {
 }
 
 pub fn views(options: &Options) {
-    header("Views: nanoseconds per call", ["View", "clmux", "Intercept", "Ratio", "clmux, 2 threads", "Intercept, 2 threads", "Ratio"]);
+    header(
+        "Views: nanoseconds per call",
+        ["View", "clmux", "Intercept", "Ratio", "clmux, 2 threads", "Intercept, 2 threads", "Ratio"],
+    );
     for mode in modes(options) {
         row(mode.0, [1, 2].into_iter().flat_map(|threads| compare(options, mode, launches, 0, threads, 7)));
     }
@@ -134,19 +173,37 @@ pub fn workloads(options: &Options) {
         ("10^6 objects", many_objects, 1_000_000, 1),
         ("16 threads", launches, 0, 16),
     ];
-    header("Other calls: clmux's nanoseconds per call (Intercept / clmux)", ["View"].into_iter().chain(cases.map(|case| case.0)));
+    header(
+        "Other calls: clmux's nanoseconds per call (Intercept / clmux)",
+        ["View"].into_iter().chain(cases.map(|case| case.0)),
+    );
     row("off", cases.map(|(_, workload, size, threads)| time(&machine(""), workload, size, threads)));
     for mode in modes(options) {
-        let cells = cases.map(|(_, workload, size, threads)| compare(options, mode, workload, size, threads, 3));
-        println!("| {} | {} |", mode.0, cells.map(|[ours, _, ratio]| format!("{} ({})", crate::cell(ours), crate::cell(ratio))).join(" | "));
+        let cells =
+            cases.map(|(_, workload, size, threads)| compare(options, mode, workload, size, threads, 3));
+        println!(
+            "| {} | {} |",
+            mode.0,
+            cells
+                .map(|[ours, _, ratio]| format!("{} ({})", crate::cell(ours), crate::cell(ratio)))
+                .join(" | ")
+        );
     }
 }
 
 pub fn growth(options: &Options) {
-    let cases: [(&str, Workload, usize); 3] = [("100 to 1,000 events", wait_lists, 100), ("1 to 10 MB source", sources, 1 << 20), ("10^5 to 10^6 objects", many_objects, 100_000)];
-    header("Cost per call at ten times the size, as a factor", ["View"].into_iter().chain(cases.map(|case| case.0)));
+    let cases: [(&str, Workload, usize); 3] = [
+        ("100 to 1,000 events", wait_lists, 100),
+        ("1 to 10 MB source", sources, 1 << 20),
+        ("10^5 to 10^6 objects", many_objects, 100_000),
+    ];
+    header(
+        "Cost per call at ten times the size, as a factor",
+        ["View"].into_iter().chain(cases.map(|case| case.0)),
+    );
     for (name, variables, _) in modes(options) {
-        let cost = |workload, size| median((0..3).map(|_| time(&machine(variables), workload, size, 1)).collect());
+        let cost =
+            |workload, size| median((0..3).map(|_| time(&machine(variables), workload, size, 1)).collect());
         row(name, cases.map(|(_, workload, size)| cost(workload, 10 * size) / cost(workload, size)));
     }
 }

@@ -19,10 +19,16 @@ fn under_each_view(machine: &Machine, rounds: usize, measure: impl Fn(&Machine) 
 pub fn run(_: &Options) {
     header("Real programs on PoCL", ["Program", "off"].into_iter().chain(VIEWS));
     let machine = pocl();
-    let last_number = |outcome: Outcome| outcome.ok().stdout.split_whitespace().rev().find_map(|word| word.parse().ok()).unwrap_or(f64::NAN);
+    let last_number = |outcome: Outcome| {
+        outcome.ok().stdout.split_whitespace().rev().find_map(|word| word.parse().ok()).unwrap_or(f64::NAN)
+    };
     let clpeak = |machine: &Machine| last_number(outcome(machine.command("clpeak").arg("--kernel-latency")));
     row("clpeak's launch latency, us", under_each_view(&machine, 5, clpeak));
-    let python = |machine: &Machine| last_number(outcome(machine.command("/usr/bin/python3").arg(client_source("kernels.py")).args(["20000", "--time"])));
+    let python = |machine: &Machine| {
+        last_number(outcome(
+            machine.command("/usr/bin/python3").arg(client_source("kernels.py")).args(["20000", "--time"]),
+        ))
+    };
     row("PyOpenCL, small kernels, us each", under_each_view(&machine, 5, python));
     once(&mut hashcat(&machine));
     row("hashcat, ms", under_each_view(&machine, 3, |machine| once(&mut hashcat(machine))[0]));
@@ -31,7 +37,9 @@ pub fn run(_: &Options) {
 /// Launches on the first device of this machine's own drivers.
 pub fn launches() {
     const LAUNCHES: usize = 20_000;
-    let machine = Machine::new().with("OPENCL_VENDOR_PATH", "").with("OCL_ICD_VENDORS", std::env::var_os("OCL_ICD_VENDORS").unwrap_or_default());
+    let machine = Machine::new()
+        .with("OPENCL_VENDOR_PATH", "")
+        .with("OCL_ICD_VENDORS", std::env::var_os("OCL_ICD_VENDORS").unwrap_or_default());
     let name = machine.run(|| say!("{}", device_name(Session::first().device))).ok().stdout;
     header(&format!("One argument and one launch on {}", name.trim()), ["", "off"].into_iter().chain(VIEWS));
     let times = under_each_view(&machine, 9, |machine| {

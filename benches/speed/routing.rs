@@ -34,7 +34,8 @@ fn ring(function: F) -> Ring {
     let platforms = platforms();
     std::array::from_fn(|index| {
         let platform = platforms[index % platforms.len()];
-        let (properties, out) = (&*Box::leak(Box::new(naming(platform))), Box::leak(Box::new([0usize; RING])).word());
+        let (properties, out) =
+            (&*Box::leak(Box::new(naming(platform))), Box::leak(Box::new([0usize; RING])).word());
         let (list, name) = ((&properties[1]).word(), c"clTimedMOCK".word());
         let given = match function {
             F::clGetPlatformIDs => vec![RING as u64, out],
@@ -51,7 +52,11 @@ fn ring(function: F) -> Ring {
 
 fn machine(platforms: usize, kind: &str) -> Machine {
     let machine = Machine::new();
-    let mock = Mock::new().line("work inert").line("extension clTimedMOCK").line(if kind == "ICD2" { "icd2" } else { "" });
+    let mock = Mock::new().line("work inert").line("extension clTimedMOCK").line(if kind == "ICD2" {
+        "icd2"
+    } else {
+        ""
+    });
     (0..platforms).for_each(|index| _ = machine.driver(&format!("d{index}"), mock.clone()));
     let machine = machine.with("OCL_ICD_VENDORS", machine.path("system"));
     match kind {
@@ -67,13 +72,25 @@ fn measure(options: &Options, machine: &Machine, functions: &[F], count: usize) 
         figures(machine.under(loader).run(|| {
             for function in functions {
                 let (address, ring) = (export(*function), ring(*function));
-                say!("{}", if address == 0 { f64::NAN } else { best_time(count, |count| tight_loop(*function)(address, black_box(&ring), count)) });
+                say!(
+                    "{}",
+                    if address == 0 {
+                        f64::NAN
+                    } else {
+                        best_time(count, |count| tight_loop(*function)(address, black_box(&ring), count))
+                    }
+                );
             }
         }))
     };
-    let rounds: Vec<Vec<_>> = (0..5).map(|_| options.loaders.iter().map(|(_, loader)| run(loader)).collect()).collect();
-    let of = |loader: usize, function: usize| median(rounds.iter().filter_map(|round| round[loader].get(function).copied()).collect());
-    (0..functions.len()).map(|function| (0..options.loaders.len()).map(|loader| of(loader, function)).collect()).collect()
+    let rounds: Vec<Vec<_>> =
+        (0..5).map(|_| options.loaders.iter().map(|(_, loader)| run(loader)).collect()).collect();
+    let of = |loader: usize, function: usize| {
+        median(rounds.iter().filter_map(|round| round[loader].get(function).copied()).collect())
+    };
+    (0..functions.len())
+        .map(|function| (0..options.loaders.len()).map(|loader| of(loader, function)).collect())
+        .collect()
 }
 
 /// How many instructions `work` takes, by stepping through it.
@@ -87,7 +104,11 @@ fn instructions(work: impl Fn()) -> f64 {
             work();
             libc::_exit(0);
         });
-        let step = |_: &u32| libc::waitpid(child, &mut status, 0) == child && libc::WIFSTOPPED(status) && libc::ptrace(libc::PTRACE_SINGLESTEP, child, 0, 0) == 0;
+        let step = |_: &u32| {
+            libc::waitpid(child, &mut status, 0) == child
+                && libc::WIFSTOPPED(status)
+                && libc::ptrace(libc::PTRACE_SINGLESTEP, child, 0, 0) == 0
+        };
         (0..).take_while(step).count() as f64
     }
 }
@@ -101,7 +122,8 @@ fn count_instructions(machine: &Machine, function: F) -> f64 {
         let ring = ring(function);
         let per_call = |address| {
             tight_loop(function)(address, &ring, RING);
-            let [few, more] = [RING, 2 * RING].map(|count| instructions(|| tight_loop(function)(address, &ring, black_box(count))));
+            let [few, more] = [RING, 2 * RING]
+                .map(|count| instructions(|| tight_loop(function)(address, &ring, black_box(count))));
             (more - few) / RING as f64
         };
         say!("{}", per_call(export(function)) - per_call(nothing as *const () as usize));
@@ -110,7 +132,12 @@ fn count_instructions(machine: &Machine, function: F) -> f64 {
 }
 
 fn columns(options: &Options, first: &str, last: &[&str]) -> Vec<String> {
-    [first].into_iter().chain(options.loaders.iter().map(|(name, _)| name.as_str())).chain(last.iter().copied()).map(String::from).collect()
+    [first]
+        .into_iter()
+        .chain(options.loaders.iter().map(|(name, _)| name.as_str()))
+        .chain(last.iter().copied())
+        .map(String::from)
+        .collect()
 }
 
 pub fn headline(options: &Options) {
@@ -118,14 +145,22 @@ pub fn headline(options: &Options) {
     let cases = [(1, "ICD1"), (1, "ICD2"), (2, "ICD1"), (2, "ICD2"), (4, "ICD1")];
     header("Routing: nanoseconds per call", columns(options, "Call", &["Best peer / clmux"]));
     for (platforms, kind) in cases {
-        for (function, times) in functions.iter().zip(measure(options, &machine(platforms, kind), &functions, 1 << 21)) {
-            row(&format!("`{}`, {platforms} x {kind}", function.name()), times.iter().copied().chain([ratio(&times)]));
+        for (function, times) in
+            functions.iter().zip(measure(options, &machine(platforms, kind), &functions, 1 << 21))
+        {
+            row(
+                &format!("`{}`, {platforms} x {kind}", function.name()),
+                times.iter().copied().chain([ratio(&times)]),
+            );
         }
     }
     header("Routing: the loader's instructions per call", columns(options, "Call", &[]));
     for (platforms, kind) in cases {
         for function in functions {
-            let counts = options.loaders.iter().map(|(_, loader)| count_instructions(&machine(platforms, kind).under(loader), function));
+            let counts = options
+                .loaders
+                .iter()
+                .map(|(_, loader)| count_instructions(&machine(platforms, kind).under(loader), function));
             row(&format!("`{}`, {platforms} x {kind}", function.name()), counts);
         }
     }
@@ -134,16 +169,32 @@ pub fn headline(options: &Options) {
 /// Every function, in every arrangement. A function counts as slower if it loses by over 5%, which is the noise.
 pub fn surface(options: &Options) {
     let functions: Vec<F> = F::exported().collect();
-    header("All 134 functions: best peer / clmux", ["Platforms", "Median", "Worst by object", "Slower than the best peer (clmux / peer, ns)"]);
-    for kind in ["ICD1", "ICD2", "layer", "selection"].into_iter().filter(|kind| kind.contains(&options.only)) {
+    header(
+        "All 134 functions: best peer / clmux",
+        ["Platforms", "Median", "Worst by object", "Slower than the best peer (clmux / peer, ns)"],
+    );
+    for kind in ["ICD1", "ICD2", "layer", "selection"].into_iter().filter(|kind| kind.contains(&options.only))
+    {
         for platforms in [1, 2, 4, 16] {
             let times = measure(options, &machine(platforms, kind), &functions, 1 << 16);
-            let ratios = || functions.iter().zip(&times).map(|(function, times)| (function, times[0], ratio(times))).filter(|row| row.2.is_finite());
-            let slower = ratios().filter(|row| row.2 < 0.95).map(|(function, ours, ratio)| format!("{} {ours:.1}/{:.1}", function.name(), ours * ratio));
+            let ratios = || {
+                functions
+                    .iter()
+                    .zip(&times)
+                    .map(|(function, times)| (function, times[0], ratio(times)))
+                    .filter(|row| row.2.is_finite())
+            };
+            let slower = ratios()
+                .filter(|row| row.2 < 0.95)
+                .map(|(function, ours, ratio)| format!("{} {ours:.1}/{:.1}", function.name(), ours * ratio));
             let slower: Vec<_> = slower.collect();
             let worst = ratios().filter(|row| !row.0.is_by_hand()).map(|row| row.2).fold(f64::NAN, f64::min);
             let shown = slower.iter().take(8).cloned().collect::<Vec<_>>().join(", ");
-            println!("| {platforms} x {kind} | {:.2} | {worst:.2} | {}: {shown} |", median(ratios().map(|row| row.2).collect()), slower.len());
+            println!(
+                "| {platforms} x {kind} | {:.2} | {worst:.2} | {}: {shown} |",
+                median(ratios().map(|row| row.2).collect()),
+                slower.len()
+            );
         }
     }
 }

@@ -15,26 +15,44 @@ pub fn once(command: &mut Command) -> [f64; 2] {
         libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
         (status, usage)
     };
-    if status == 0 { [start.elapsed().as_secs_f64() * 1e3, usage.ru_maxrss as f64 / 1024.0] } else { [f64::NAN; 2] }
+    if status == 0 {
+        [start.elapsed().as_secs_f64() * 1e3, usage.ru_maxrss as f64 / 1024.0]
+    } else {
+        [f64::NAN; 2]
+    }
 }
 
 /// Each command's median time and memory, over rounds in which they take turns.
 fn in_turn(commands: &mut [Command], rounds: usize) -> [Vec<f64>; 2] {
     let runs: Vec<Vec<_>> = (0..=rounds).map(|_| commands.iter_mut().map(once).collect()).skip(1).collect();
-    [0, 1].map(|figure| (0..commands.len()).map(|index| median(runs.iter().map(|round| round[index][figure]).collect())).collect())
+    [0, 1].map(|figure| {
+        (0..commands.len())
+            .map(|index| median(runs.iter().map(|round| round[index][figure]).collect()))
+            .collect()
+    })
 }
 
 pub fn run(options: &Options) {
     let under_each = |machine: &Machine, program: &dyn Fn(&Machine) -> Command, rounds| {
         let machine = machine.with("OCL_ICD_VENDORS", machine.path("system"));
-        in_turn(&mut options.loaders.iter().map(|(_, loader)| program(&machine.under(loader))).collect::<Vec<_>>(), rounds)
+        in_turn(
+            &mut options
+                .loaders
+                .iter()
+                .map(|(_, loader)| program(&machine.under(loader)))
+                .collect::<Vec<_>>(),
+            rounds,
+        )
     };
     let clinfo = |machine: &Machine, args: &[&str]| {
         let mut command = machine.command("clinfo");
         command.args(args);
         command
     };
-    header("Start-up, as a whole process", ["Case"].into_iter().chain(options.loaders.iter().map(|(name, _)| name.as_str())));
+    header(
+        "Start-up, as a whole process",
+        ["Case"].into_iter().chain(options.loaders.iter().map(|(name, _)| name.as_str())),
+    );
     let real = four_drivers();
     let client = real.compile("list.c", "list", &[]);
     let [times, memory] = under_each(&real, &|machine| clinfo(machine, &["-l"]), 41);
@@ -46,7 +64,8 @@ pub fn run(options: &Options) {
     for count in [0, 200, 2000] {
         let machine = Machine::of(&["a"]);
         for index in 0..count {
-            let library = if index % 2 == 0 { "lib/liba.so".into() } else { format!("lib/missing{index}.so") };
+            let library =
+                if index % 2 == 0 { "lib/liba.so".into() } else { format!("lib/missing{index}.so") };
             machine.manifest(&format!("system/m{index}.icd"), &machine.path(library));
         }
         let [times, _] = under_each(&machine, &|machine| machine.command(&client), 21);

@@ -3,7 +3,7 @@
 
 #![allow(dead_code, non_upper_case_globals, clippy::enum_variant_names)]
 use self::Group::*;
-use super::{Layout::*, Named, Object::*, Shape::*, Type::*};
+use super::{Layout::*, Name, Named, Object::*, Shape::*, Type::*};
 
 pub const CL_INVALID_SEMAPHORE_KHR: i32 = -1142;
 pub const CL_INVALID_MUTABLE_COMMAND_KHR: i32 = -1141;
@@ -119,115 +119,115 @@ pub const CL_DEVICE_NOT_FOUND: i32 = -1;
 pub const CL_SUCCESS: i32 = 0;
 
 /// Every status, by value.
-pub static STATUSES: &[(i64, &str)] = &[
-    (CL_INVALID_SEMAPHORE_KHR as i64, "CL_INVALID_SEMAPHORE_KHR"),
-    (CL_INVALID_MUTABLE_COMMAND_KHR as i64, "CL_INVALID_MUTABLE_COMMAND_KHR"),
-    (CL_INCOMPATIBLE_COMMAND_QUEUE_KHR as i64, "CL_INCOMPATIBLE_COMMAND_QUEUE_KHR"),
-    (CL_INVALID_SYNC_POINT_WAIT_LIST_KHR as i64, "CL_INVALID_SYNC_POINT_WAIT_LIST_KHR"),
-    (CL_INVALID_COMMAND_BUFFER_KHR as i64, "CL_INVALID_COMMAND_BUFFER_KHR"),
-    (CL_ECC_UNRECOVERED_IMG as i64, "CL_ECC_UNRECOVERED_IMG"),
-    (CL_GENERAL_FAULT_IMG as i64, "CL_GENERAL_FAULT_IMG"),
-    (CL_SAFETY_FAULT_IMG as i64, "CL_SAFETY_FAULT_IMG"),
-    (CL_PAGE_FAULT_IMG as i64, "CL_PAGE_FAULT_IMG"),
-    (CL_CANCELLED_IMG as i64, "CL_CANCELLED_IMG"),
-    (CL_ERROR_RESERVED3_IMG as i64, "CL_ERROR_RESERVED3_IMG"),
-    (CL_ERROR_RESERVED2_IMG as i64, "CL_ERROR_RESERVED2_IMG"),
-    (CL_ERROR_RESERVED1_IMG as i64, "CL_ERROR_RESERVED1_IMG"),
-    (CL_ERROR_RESERVED0_IMG as i64, "CL_ERROR_RESERVED0_IMG"),
-    (CL_CONTEXT_TERMINATED_KHR as i64, "CL_CONTEXT_TERMINATED_KHR"),
-    (CL_COMMAND_TERMINATED_ITSELF_WITH_FAILURE_ARM as i64, "CL_COMMAND_TERMINATED_ITSELF_WITH_FAILURE_ARM"),
-    (CL_PIPE_EMPTY_INTEL as i64, "CL_PIPE_EMPTY_INTEL"),
-    (CL_PIPE_FULL_INTEL as i64, "CL_PIPE_FULL_INTEL"),
-    (CL_VA_API_MEDIA_SURFACE_NOT_ACQUIRED_INTEL as i64, "CL_VA_API_MEDIA_SURFACE_NOT_ACQUIRED_INTEL"),
-    (CL_VA_API_MEDIA_SURFACE_ALREADY_ACQUIRED_INTEL as i64, "CL_VA_API_MEDIA_SURFACE_ALREADY_ACQUIRED_INTEL"),
-    (CL_INVALID_VA_API_MEDIA_SURFACE_INTEL as i64, "CL_INVALID_VA_API_MEDIA_SURFACE_INTEL"),
-    (CL_INVALID_VA_API_MEDIA_ADAPTER_INTEL as i64, "CL_INVALID_VA_API_MEDIA_ADAPTER_INTEL"),
-    (CL_ACCELERATOR_TYPE_NOT_SUPPORTED_INTEL as i64, "CL_ACCELERATOR_TYPE_NOT_SUPPORTED_INTEL"),
-    (CL_INVALID_ACCELERATOR_DESCRIPTOR_INTEL as i64, "CL_INVALID_ACCELERATOR_DESCRIPTOR_INTEL"),
-    (CL_INVALID_ACCELERATOR_TYPE_INTEL as i64, "CL_INVALID_ACCELERATOR_TYPE_INTEL"),
-    (CL_INVALID_ACCELERATOR_INTEL as i64, "CL_INVALID_ACCELERATOR_INTEL"),
-    (CL_INVALID_EGL_OBJECT_KHR as i64, "CL_INVALID_EGL_OBJECT_KHR"),
-    (CL_EGL_RESOURCE_NOT_ACQUIRED_KHR as i64, "CL_EGL_RESOURCE_NOT_ACQUIRED_KHR"),
-    (CL_INVALID_PARTITION_NAME_EXT as i64, "CL_INVALID_PARTITION_NAME_EXT"),
-    (CL_INVALID_PARTITION_COUNT_EXT as i64, "CL_INVALID_PARTITION_COUNT_EXT"),
-    (CL_DEVICE_PARTITION_FAILED_EXT as i64, "CL_DEVICE_PARTITION_FAILED_EXT"),
-    (CL_DX9_RESOURCE_NOT_ACQUIRED_INTEL as i64, "CL_DX9_RESOURCE_NOT_ACQUIRED_INTEL"),
-    (CL_DX9_RESOURCE_ALREADY_ACQUIRED_INTEL as i64, "CL_DX9_RESOURCE_ALREADY_ACQUIRED_INTEL"),
-    (CL_INVALID_DX9_RESOURCE_INTEL as i64, "CL_INVALID_DX9_RESOURCE_INTEL"),
-    (CL_INVALID_DX9_DEVICE_INTEL as i64, "CL_INVALID_DX9_DEVICE_INTEL"),
-    (CL_D3D11_RESOURCE_NOT_ACQUIRED_KHR as i64, "CL_D3D11_RESOURCE_NOT_ACQUIRED_KHR"),
-    (CL_D3D11_RESOURCE_ALREADY_ACQUIRED_KHR as i64, "CL_D3D11_RESOURCE_ALREADY_ACQUIRED_KHR"),
-    (CL_INVALID_D3D11_RESOURCE_KHR as i64, "CL_INVALID_D3D11_RESOURCE_KHR"),
-    (CL_INVALID_D3D11_DEVICE_KHR as i64, "CL_INVALID_D3D11_DEVICE_KHR"),
-    (CL_D3D10_RESOURCE_NOT_ACQUIRED_KHR as i64, "CL_D3D10_RESOURCE_NOT_ACQUIRED_KHR"),
-    (CL_D3D10_RESOURCE_ALREADY_ACQUIRED_KHR as i64, "CL_D3D10_RESOURCE_ALREADY_ACQUIRED_KHR"),
-    (CL_INVALID_D3D10_RESOURCE_KHR as i64, "CL_INVALID_D3D10_RESOURCE_KHR"),
-    (CL_INVALID_D3D10_DEVICE_KHR as i64, "CL_INVALID_D3D10_DEVICE_KHR"),
-    (CL_PLATFORM_NOT_FOUND_KHR as i64, "CL_PLATFORM_NOT_FOUND_KHR"),
-    (CL_INVALID_GL_SHAREGROUP_REFERENCE_KHR as i64, "CL_INVALID_GL_SHAREGROUP_REFERENCE_KHR"),
-    (CL_MAX_SIZE_RESTRICTION_EXCEEDED as i64, "CL_MAX_SIZE_RESTRICTION_EXCEEDED"),
-    (CL_INVALID_SPEC_ID as i64, "CL_INVALID_SPEC_ID"),
-    (CL_INVALID_DEVICE_QUEUE as i64, "CL_INVALID_DEVICE_QUEUE"),
-    (CL_INVALID_PIPE_SIZE as i64, "CL_INVALID_PIPE_SIZE"),
-    (CL_INVALID_DEVICE_PARTITION_COUNT as i64, "CL_INVALID_DEVICE_PARTITION_COUNT"),
-    (CL_INVALID_LINKER_OPTIONS as i64, "CL_INVALID_LINKER_OPTIONS"),
-    (CL_INVALID_COMPILER_OPTIONS as i64, "CL_INVALID_COMPILER_OPTIONS"),
-    (CL_INVALID_IMAGE_DESCRIPTOR as i64, "CL_INVALID_IMAGE_DESCRIPTOR"),
-    (CL_INVALID_PROPERTY as i64, "CL_INVALID_PROPERTY"),
-    (CL_INVALID_GLOBAL_WORK_SIZE as i64, "CL_INVALID_GLOBAL_WORK_SIZE"),
-    (CL_INVALID_MIP_LEVEL as i64, "CL_INVALID_MIP_LEVEL"),
-    (CL_INVALID_BUFFER_SIZE as i64, "CL_INVALID_BUFFER_SIZE"),
-    (CL_INVALID_GL_OBJECT as i64, "CL_INVALID_GL_OBJECT"),
-    (CL_INVALID_OPERATION as i64, "CL_INVALID_OPERATION"),
-    (CL_INVALID_EVENT as i64, "CL_INVALID_EVENT"),
-    (CL_INVALID_EVENT_WAIT_LIST as i64, "CL_INVALID_EVENT_WAIT_LIST"),
-    (CL_INVALID_GLOBAL_OFFSET as i64, "CL_INVALID_GLOBAL_OFFSET"),
-    (CL_INVALID_WORK_ITEM_SIZE as i64, "CL_INVALID_WORK_ITEM_SIZE"),
-    (CL_INVALID_WORK_GROUP_SIZE as i64, "CL_INVALID_WORK_GROUP_SIZE"),
-    (CL_INVALID_WORK_DIMENSION as i64, "CL_INVALID_WORK_DIMENSION"),
-    (CL_INVALID_KERNEL_ARGS as i64, "CL_INVALID_KERNEL_ARGS"),
-    (CL_INVALID_ARG_SIZE as i64, "CL_INVALID_ARG_SIZE"),
-    (CL_INVALID_ARG_VALUE as i64, "CL_INVALID_ARG_VALUE"),
-    (CL_INVALID_ARG_INDEX as i64, "CL_INVALID_ARG_INDEX"),
-    (CL_INVALID_KERNEL as i64, "CL_INVALID_KERNEL"),
-    (CL_INVALID_KERNEL_DEFINITION as i64, "CL_INVALID_KERNEL_DEFINITION"),
-    (CL_INVALID_KERNEL_NAME as i64, "CL_INVALID_KERNEL_NAME"),
-    (CL_INVALID_PROGRAM_EXECUTABLE as i64, "CL_INVALID_PROGRAM_EXECUTABLE"),
-    (CL_INVALID_PROGRAM as i64, "CL_INVALID_PROGRAM"),
-    (CL_INVALID_BUILD_OPTIONS as i64, "CL_INVALID_BUILD_OPTIONS"),
-    (CL_INVALID_BINARY as i64, "CL_INVALID_BINARY"),
-    (CL_INVALID_SAMPLER as i64, "CL_INVALID_SAMPLER"),
-    (CL_INVALID_IMAGE_SIZE as i64, "CL_INVALID_IMAGE_SIZE"),
-    (CL_INVALID_IMAGE_FORMAT_DESCRIPTOR as i64, "CL_INVALID_IMAGE_FORMAT_DESCRIPTOR"),
-    (CL_INVALID_MEM_OBJECT as i64, "CL_INVALID_MEM_OBJECT"),
-    (CL_INVALID_HOST_PTR as i64, "CL_INVALID_HOST_PTR"),
-    (CL_INVALID_COMMAND_QUEUE as i64, "CL_INVALID_COMMAND_QUEUE"),
-    (CL_INVALID_QUEUE_PROPERTIES as i64, "CL_INVALID_QUEUE_PROPERTIES"),
-    (CL_INVALID_CONTEXT as i64, "CL_INVALID_CONTEXT"),
-    (CL_INVALID_DEVICE as i64, "CL_INVALID_DEVICE"),
-    (CL_INVALID_PLATFORM as i64, "CL_INVALID_PLATFORM"),
-    (CL_INVALID_DEVICE_TYPE as i64, "CL_INVALID_DEVICE_TYPE"),
-    (CL_INVALID_VALUE as i64, "CL_INVALID_VALUE"),
-    (CL_KERNEL_ARG_INFO_NOT_AVAILABLE as i64, "CL_KERNEL_ARG_INFO_NOT_AVAILABLE"),
-    (CL_DEVICE_PARTITION_FAILED as i64, "CL_DEVICE_PARTITION_FAILED"),
-    (CL_LINK_PROGRAM_FAILURE as i64, "CL_LINK_PROGRAM_FAILURE"),
-    (CL_LINKER_NOT_AVAILABLE as i64, "CL_LINKER_NOT_AVAILABLE"),
-    (CL_COMPILE_PROGRAM_FAILURE as i64, "CL_COMPILE_PROGRAM_FAILURE"),
-    (CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST as i64, "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"),
-    (CL_MISALIGNED_SUB_BUFFER_OFFSET as i64, "CL_MISALIGNED_SUB_BUFFER_OFFSET"),
-    (CL_MAP_FAILURE as i64, "CL_MAP_FAILURE"),
-    (CL_BUILD_PROGRAM_FAILURE as i64, "CL_BUILD_PROGRAM_FAILURE"),
-    (CL_IMAGE_FORMAT_NOT_SUPPORTED as i64, "CL_IMAGE_FORMAT_NOT_SUPPORTED"),
-    (CL_IMAGE_FORMAT_MISMATCH as i64, "CL_IMAGE_FORMAT_MISMATCH"),
-    (CL_MEM_COPY_OVERLAP as i64, "CL_MEM_COPY_OVERLAP"),
-    (CL_PROFILING_INFO_NOT_AVAILABLE as i64, "CL_PROFILING_INFO_NOT_AVAILABLE"),
-    (CL_OUT_OF_HOST_MEMORY as i64, "CL_OUT_OF_HOST_MEMORY"),
-    (CL_OUT_OF_RESOURCES as i64, "CL_OUT_OF_RESOURCES"),
-    (CL_MEM_OBJECT_ALLOCATION_FAILURE as i64, "CL_MEM_OBJECT_ALLOCATION_FAILURE"),
-    (CL_COMPILER_NOT_AVAILABLE as i64, "CL_COMPILER_NOT_AVAILABLE"),
-    (CL_DEVICE_NOT_AVAILABLE as i64, "CL_DEVICE_NOT_AVAILABLE"),
-    (CL_DEVICE_NOT_FOUND as i64, "CL_DEVICE_NOT_FOUND"),
-    (CL_SUCCESS as i64, "CL_SUCCESS"),
+pub static STATUSES: &[(i64, Name)] = &[
+    (CL_INVALID_SEMAPHORE_KHR as i64, Name(0, 24)),
+    (CL_INVALID_MUTABLE_COMMAND_KHR as i64, Name(24, 30)),
+    (CL_INCOMPATIBLE_COMMAND_QUEUE_KHR as i64, Name(54, 33)),
+    (CL_INVALID_SYNC_POINT_WAIT_LIST_KHR as i64, Name(87, 35)),
+    (CL_INVALID_COMMAND_BUFFER_KHR as i64, Name(122, 29)),
+    (CL_ECC_UNRECOVERED_IMG as i64, Name(151, 22)),
+    (CL_GENERAL_FAULT_IMG as i64, Name(173, 20)),
+    (CL_SAFETY_FAULT_IMG as i64, Name(193, 19)),
+    (CL_PAGE_FAULT_IMG as i64, Name(212, 17)),
+    (CL_CANCELLED_IMG as i64, Name(229, 16)),
+    (CL_ERROR_RESERVED3_IMG as i64, Name(245, 22)),
+    (CL_ERROR_RESERVED2_IMG as i64, Name(267, 22)),
+    (CL_ERROR_RESERVED1_IMG as i64, Name(289, 22)),
+    (CL_ERROR_RESERVED0_IMG as i64, Name(311, 22)),
+    (CL_CONTEXT_TERMINATED_KHR as i64, Name(333, 25)),
+    (CL_COMMAND_TERMINATED_ITSELF_WITH_FAILURE_ARM as i64, Name(358, 45)),
+    (CL_PIPE_EMPTY_INTEL as i64, Name(403, 19)),
+    (CL_PIPE_FULL_INTEL as i64, Name(422, 18)),
+    (CL_VA_API_MEDIA_SURFACE_NOT_ACQUIRED_INTEL as i64, Name(440, 42)),
+    (CL_VA_API_MEDIA_SURFACE_ALREADY_ACQUIRED_INTEL as i64, Name(482, 46)),
+    (CL_INVALID_VA_API_MEDIA_SURFACE_INTEL as i64, Name(528, 37)),
+    (CL_INVALID_VA_API_MEDIA_ADAPTER_INTEL as i64, Name(565, 37)),
+    (CL_ACCELERATOR_TYPE_NOT_SUPPORTED_INTEL as i64, Name(602, 39)),
+    (CL_INVALID_ACCELERATOR_DESCRIPTOR_INTEL as i64, Name(641, 39)),
+    (CL_INVALID_ACCELERATOR_TYPE_INTEL as i64, Name(680, 33)),
+    (CL_INVALID_ACCELERATOR_INTEL as i64, Name(713, 28)),
+    (CL_INVALID_EGL_OBJECT_KHR as i64, Name(741, 25)),
+    (CL_EGL_RESOURCE_NOT_ACQUIRED_KHR as i64, Name(766, 32)),
+    (CL_INVALID_PARTITION_NAME_EXT as i64, Name(798, 29)),
+    (CL_INVALID_PARTITION_COUNT_EXT as i64, Name(827, 30)),
+    (CL_DEVICE_PARTITION_FAILED_EXT as i64, Name(857, 30)),
+    (CL_DX9_RESOURCE_NOT_ACQUIRED_INTEL as i64, Name(887, 34)),
+    (CL_DX9_RESOURCE_ALREADY_ACQUIRED_INTEL as i64, Name(921, 38)),
+    (CL_INVALID_DX9_RESOURCE_INTEL as i64, Name(959, 29)),
+    (CL_INVALID_DX9_DEVICE_INTEL as i64, Name(988, 27)),
+    (CL_D3D11_RESOURCE_NOT_ACQUIRED_KHR as i64, Name(1015, 34)),
+    (CL_D3D11_RESOURCE_ALREADY_ACQUIRED_KHR as i64, Name(1049, 38)),
+    (CL_INVALID_D3D11_RESOURCE_KHR as i64, Name(1087, 29)),
+    (CL_INVALID_D3D11_DEVICE_KHR as i64, Name(1116, 27)),
+    (CL_D3D10_RESOURCE_NOT_ACQUIRED_KHR as i64, Name(1143, 34)),
+    (CL_D3D10_RESOURCE_ALREADY_ACQUIRED_KHR as i64, Name(1177, 38)),
+    (CL_INVALID_D3D10_RESOURCE_KHR as i64, Name(1215, 29)),
+    (CL_INVALID_D3D10_DEVICE_KHR as i64, Name(1244, 27)),
+    (CL_PLATFORM_NOT_FOUND_KHR as i64, Name(1271, 25)),
+    (CL_INVALID_GL_SHAREGROUP_REFERENCE_KHR as i64, Name(1296, 38)),
+    (CL_MAX_SIZE_RESTRICTION_EXCEEDED as i64, Name(1334, 32)),
+    (CL_INVALID_SPEC_ID as i64, Name(1366, 18)),
+    (CL_INVALID_DEVICE_QUEUE as i64, Name(1384, 23)),
+    (CL_INVALID_PIPE_SIZE as i64, Name(1407, 20)),
+    (CL_INVALID_DEVICE_PARTITION_COUNT as i64, Name(1427, 33)),
+    (CL_INVALID_LINKER_OPTIONS as i64, Name(1460, 25)),
+    (CL_INVALID_COMPILER_OPTIONS as i64, Name(1485, 27)),
+    (CL_INVALID_IMAGE_DESCRIPTOR as i64, Name(1512, 27)),
+    (CL_INVALID_PROPERTY as i64, Name(1539, 19)),
+    (CL_INVALID_GLOBAL_WORK_SIZE as i64, Name(1558, 27)),
+    (CL_INVALID_MIP_LEVEL as i64, Name(1585, 20)),
+    (CL_INVALID_BUFFER_SIZE as i64, Name(1605, 22)),
+    (CL_INVALID_GL_OBJECT as i64, Name(1627, 20)),
+    (CL_INVALID_OPERATION as i64, Name(1647, 20)),
+    (CL_INVALID_EVENT as i64, Name(1667, 16)),
+    (CL_INVALID_EVENT_WAIT_LIST as i64, Name(1683, 26)),
+    (CL_INVALID_GLOBAL_OFFSET as i64, Name(1709, 24)),
+    (CL_INVALID_WORK_ITEM_SIZE as i64, Name(1733, 25)),
+    (CL_INVALID_WORK_GROUP_SIZE as i64, Name(1758, 26)),
+    (CL_INVALID_WORK_DIMENSION as i64, Name(1784, 25)),
+    (CL_INVALID_KERNEL_ARGS as i64, Name(1809, 22)),
+    (CL_INVALID_ARG_SIZE as i64, Name(1831, 19)),
+    (CL_INVALID_ARG_VALUE as i64, Name(1850, 20)),
+    (CL_INVALID_ARG_INDEX as i64, Name(1870, 20)),
+    (CL_INVALID_KERNEL as i64, Name(1890, 17)),
+    (CL_INVALID_KERNEL_DEFINITION as i64, Name(1907, 28)),
+    (CL_INVALID_KERNEL_NAME as i64, Name(1935, 22)),
+    (CL_INVALID_PROGRAM_EXECUTABLE as i64, Name(1957, 29)),
+    (CL_INVALID_PROGRAM as i64, Name(1986, 18)),
+    (CL_INVALID_BUILD_OPTIONS as i64, Name(2004, 24)),
+    (CL_INVALID_BINARY as i64, Name(2028, 17)),
+    (CL_INVALID_SAMPLER as i64, Name(2045, 18)),
+    (CL_INVALID_IMAGE_SIZE as i64, Name(2063, 21)),
+    (CL_INVALID_IMAGE_FORMAT_DESCRIPTOR as i64, Name(2084, 34)),
+    (CL_INVALID_MEM_OBJECT as i64, Name(2118, 21)),
+    (CL_INVALID_HOST_PTR as i64, Name(2139, 19)),
+    (CL_INVALID_COMMAND_QUEUE as i64, Name(2158, 24)),
+    (CL_INVALID_QUEUE_PROPERTIES as i64, Name(2182, 27)),
+    (CL_INVALID_CONTEXT as i64, Name(2209, 18)),
+    (CL_INVALID_DEVICE as i64, Name(2227, 17)),
+    (CL_INVALID_PLATFORM as i64, Name(2244, 19)),
+    (CL_INVALID_DEVICE_TYPE as i64, Name(2263, 22)),
+    (CL_INVALID_VALUE as i64, Name(2285, 16)),
+    (CL_KERNEL_ARG_INFO_NOT_AVAILABLE as i64, Name(2301, 32)),
+    (CL_DEVICE_PARTITION_FAILED as i64, Name(2333, 26)),
+    (CL_LINK_PROGRAM_FAILURE as i64, Name(2359, 23)),
+    (CL_LINKER_NOT_AVAILABLE as i64, Name(2382, 23)),
+    (CL_COMPILE_PROGRAM_FAILURE as i64, Name(2405, 26)),
+    (CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST as i64, Name(2431, 44)),
+    (CL_MISALIGNED_SUB_BUFFER_OFFSET as i64, Name(2475, 31)),
+    (CL_MAP_FAILURE as i64, Name(2506, 14)),
+    (CL_BUILD_PROGRAM_FAILURE as i64, Name(2520, 24)),
+    (CL_IMAGE_FORMAT_NOT_SUPPORTED as i64, Name(2544, 29)),
+    (CL_IMAGE_FORMAT_MISMATCH as i64, Name(2573, 24)),
+    (CL_MEM_COPY_OVERLAP as i64, Name(2597, 19)),
+    (CL_PROFILING_INFO_NOT_AVAILABLE as i64, Name(2616, 31)),
+    (CL_OUT_OF_HOST_MEMORY as i64, Name(2647, 21)),
+    (CL_OUT_OF_RESOURCES as i64, Name(2668, 19)),
+    (CL_MEM_OBJECT_ALLOCATION_FAILURE as i64, Name(2687, 32)),
+    (CL_COMPILER_NOT_AVAILABLE as i64, Name(2719, 25)),
+    (CL_DEVICE_NOT_AVAILABLE as i64, Name(2744, 23)),
+    (CL_DEVICE_NOT_FOUND as i64, Name(2767, 19)),
+    (CL_SUCCESS as i64, Name(2786, 10)),
 ];
 
 pub const CL_PLATFORM_PROFILE: u32 = 0x900;
@@ -956,692 +956,692 @@ pub const CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT: u32 = 0x5002;
 
 /// The constants whose numbers are unique across the API, by value.
 pub static NAMED: &[Named] = &[
-    Named { value: CL_PLATFORM_PROFILE, name: "CL_PLATFORM_PROFILE", shape: Text },
-    Named { value: CL_PLATFORM_VERSION, name: "CL_PLATFORM_VERSION", shape: Text },
-    Named { value: CL_PLATFORM_NAME, name: "CL_PLATFORM_NAME", shape: Text },
-    Named { value: CL_PLATFORM_VENDOR, name: "CL_PLATFORM_VENDOR", shape: Text },
-    Named { value: CL_PLATFORM_EXTENSIONS, name: "CL_PLATFORM_EXTENSIONS", shape: Text },
-    Named { value: CL_PLATFORM_HOST_TIMER_RESOLUTION, name: "CL_PLATFORM_HOST_TIMER_RESOLUTION", shape: One(Ulong) },
-    Named { value: CL_PLATFORM_NUMERIC_VERSION, name: "CL_PLATFORM_NUMERIC_VERSION", shape: One(Version) },
-    Named { value: CL_PLATFORM_EXTENSIONS_WITH_VERSION, name: "CL_PLATFORM_EXTENSIONS_WITH_VERSION", shape: Many(Struct(NameVersion)) },
-    Named { value: CL_PLATFORM_COMMAND_BUFFER_CAPABILITIES_KHR, name: "CL_PLATFORM_COMMAND_BUFFER_CAPABILITIES_KHR", shape: One(Flags(PlatformCommandBufferCapabilitiesKhr)) },
-    Named { value: CL_PLATFORM_SVM_TYPE_CAPABILITIES_KHR, name: "CL_PLATFORM_SVM_TYPE_CAPABILITIES_KHR", shape: Many(Flags(SvmCapabilitiesKhr)) },
-    Named { value: CL_PLATFORM_ICD_SUFFIX_KHR, name: "CL_PLATFORM_ICD_SUFFIX_KHR", shape: Text },
-    Named { value: CL_PLATFORM_UNLOADABLE_KHR, name: "CL_PLATFORM_UNLOADABLE_KHR", shape: One(Bool) },
-    Named { value: CL_DEVICE_TYPE, name: "CL_DEVICE_TYPE", shape: One(Flags(DeviceType)) },
-    Named { value: CL_DEVICE_VENDOR_ID, name: "CL_DEVICE_VENDOR_ID", shape: One(Uint) },
-    Named { value: CL_DEVICE_MAX_COMPUTE_UNITS, name: "CL_DEVICE_MAX_COMPUTE_UNITS", shape: One(Uint) },
-    Named { value: CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS, name: "CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS", shape: One(Uint) },
-    Named { value: CL_DEVICE_MAX_WORK_GROUP_SIZE, name: "CL_DEVICE_MAX_WORK_GROUP_SIZE", shape: One(Size) },
-    Named { value: CL_DEVICE_MAX_WORK_ITEM_SIZES, name: "CL_DEVICE_MAX_WORK_ITEM_SIZES", shape: Many(Size) },
-    Named { value: CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR, name: "CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR", shape: One(Uint) },
-    Named { value: CL_DEVICE_PREFERRED_VECTOR_WIDTH_SHORT, name: "CL_DEVICE_PREFERRED_VECTOR_WIDTH_SHORT", shape: One(Uint) },
-    Named { value: CL_DEVICE_PREFERRED_VECTOR_WIDTH_INT, name: "CL_DEVICE_PREFERRED_VECTOR_WIDTH_INT", shape: One(Uint) },
-    Named { value: CL_DEVICE_PREFERRED_VECTOR_WIDTH_LONG, name: "CL_DEVICE_PREFERRED_VECTOR_WIDTH_LONG", shape: One(Uint) },
-    Named { value: CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT, name: "CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT", shape: One(Uint) },
-    Named { value: CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE, name: "CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE", shape: One(Uint) },
-    Named { value: CL_DEVICE_MAX_CLOCK_FREQUENCY, name: "CL_DEVICE_MAX_CLOCK_FREQUENCY", shape: One(Uint) },
-    Named { value: CL_DEVICE_ADDRESS_BITS, name: "CL_DEVICE_ADDRESS_BITS", shape: One(Uint) },
-    Named { value: CL_DEVICE_MAX_READ_IMAGE_ARGS, name: "CL_DEVICE_MAX_READ_IMAGE_ARGS", shape: One(Uint) },
-    Named { value: CL_DEVICE_MAX_WRITE_IMAGE_ARGS, name: "CL_DEVICE_MAX_WRITE_IMAGE_ARGS", shape: One(Uint) },
-    Named { value: CL_DEVICE_MAX_MEM_ALLOC_SIZE, name: "CL_DEVICE_MAX_MEM_ALLOC_SIZE", shape: One(Ulong) },
-    Named { value: CL_DEVICE_IMAGE2D_MAX_WIDTH, name: "CL_DEVICE_IMAGE2D_MAX_WIDTH", shape: One(Size) },
-    Named { value: CL_DEVICE_IMAGE2D_MAX_HEIGHT, name: "CL_DEVICE_IMAGE2D_MAX_HEIGHT", shape: One(Size) },
-    Named { value: CL_DEVICE_IMAGE3D_MAX_WIDTH, name: "CL_DEVICE_IMAGE3D_MAX_WIDTH", shape: One(Size) },
-    Named { value: CL_DEVICE_IMAGE3D_MAX_HEIGHT, name: "CL_DEVICE_IMAGE3D_MAX_HEIGHT", shape: One(Size) },
-    Named { value: CL_DEVICE_IMAGE3D_MAX_DEPTH, name: "CL_DEVICE_IMAGE3D_MAX_DEPTH", shape: One(Size) },
-    Named { value: CL_DEVICE_IMAGE_SUPPORT, name: "CL_DEVICE_IMAGE_SUPPORT", shape: One(Bool) },
-    Named { value: CL_DEVICE_MAX_PARAMETER_SIZE, name: "CL_DEVICE_MAX_PARAMETER_SIZE", shape: One(Size) },
-    Named { value: CL_DEVICE_MAX_SAMPLERS, name: "CL_DEVICE_MAX_SAMPLERS", shape: One(Uint) },
-    Named { value: CL_DEVICE_MEM_BASE_ADDR_ALIGN, name: "CL_DEVICE_MEM_BASE_ADDR_ALIGN", shape: One(Uint) },
-    Named { value: CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE, name: "CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE", shape: One(Uint) },
-    Named { value: CL_DEVICE_SINGLE_FP_CONFIG, name: "CL_DEVICE_SINGLE_FP_CONFIG", shape: One(Flags(DeviceFpConfig)) },
-    Named { value: CL_DEVICE_GLOBAL_MEM_CACHE_TYPE, name: "CL_DEVICE_GLOBAL_MEM_CACHE_TYPE", shape: One(Enum(DeviceMemCacheType)) },
-    Named { value: CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE, name: "CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE", shape: One(Uint) },
-    Named { value: CL_DEVICE_GLOBAL_MEM_CACHE_SIZE, name: "CL_DEVICE_GLOBAL_MEM_CACHE_SIZE", shape: One(Ulong) },
-    Named { value: CL_DEVICE_GLOBAL_MEM_SIZE, name: "CL_DEVICE_GLOBAL_MEM_SIZE", shape: One(Ulong) },
-    Named { value: CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE, name: "CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE", shape: One(Ulong) },
-    Named { value: CL_DEVICE_MAX_CONSTANT_ARGS, name: "CL_DEVICE_MAX_CONSTANT_ARGS", shape: One(Uint) },
-    Named { value: CL_DEVICE_LOCAL_MEM_TYPE, name: "CL_DEVICE_LOCAL_MEM_TYPE", shape: One(Enum(DeviceLocalMemType)) },
-    Named { value: CL_DEVICE_LOCAL_MEM_SIZE, name: "CL_DEVICE_LOCAL_MEM_SIZE", shape: One(Ulong) },
-    Named { value: CL_DEVICE_ERROR_CORRECTION_SUPPORT, name: "CL_DEVICE_ERROR_CORRECTION_SUPPORT", shape: One(Bool) },
-    Named { value: CL_DEVICE_PROFILING_TIMER_RESOLUTION, name: "CL_DEVICE_PROFILING_TIMER_RESOLUTION", shape: One(Size) },
-    Named { value: CL_DEVICE_ENDIAN_LITTLE, name: "CL_DEVICE_ENDIAN_LITTLE", shape: One(Bool) },
-    Named { value: CL_DEVICE_AVAILABLE, name: "CL_DEVICE_AVAILABLE", shape: One(Bool) },
-    Named { value: CL_DEVICE_COMPILER_AVAILABLE, name: "CL_DEVICE_COMPILER_AVAILABLE", shape: One(Bool) },
-    Named { value: CL_DEVICE_EXECUTION_CAPABILITIES, name: "CL_DEVICE_EXECUTION_CAPABILITIES", shape: One(Flags(DeviceExecCapabilities)) },
-    Named { value: CL_DEVICE_QUEUE_PROPERTIES, name: "CL_DEVICE_QUEUE_PROPERTIES", shape: One(Flags(CommandQueueProperties)) },
-    Named { value: CL_DEVICE_NAME, name: "CL_DEVICE_NAME", shape: Text },
-    Named { value: CL_DEVICE_VENDOR, name: "CL_DEVICE_VENDOR", shape: Text },
-    Named { value: CL_DRIVER_VERSION, name: "CL_DRIVER_VERSION", shape: Text },
-    Named { value: CL_DEVICE_PROFILE, name: "CL_DEVICE_PROFILE", shape: Text },
-    Named { value: CL_DEVICE_VERSION, name: "CL_DEVICE_VERSION", shape: Text },
-    Named { value: CL_DEVICE_EXTENSIONS, name: "CL_DEVICE_EXTENSIONS", shape: Text },
-    Named { value: CL_DEVICE_PLATFORM, name: "CL_DEVICE_PLATFORM", shape: One(Handle(Platform)) },
-    Named { value: CL_DEVICE_DOUBLE_FP_CONFIG, name: "CL_DEVICE_DOUBLE_FP_CONFIG", shape: One(Flags(DeviceFpConfig)) },
-    Named { value: CL_DEVICE_HALF_FP_CONFIG, name: "CL_DEVICE_HALF_FP_CONFIG", shape: One(Flags(DeviceFpConfig)) },
-    Named { value: CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF, name: "CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF", shape: One(Uint) },
-    Named { value: CL_DEVICE_HOST_UNIFIED_MEMORY, name: "CL_DEVICE_HOST_UNIFIED_MEMORY", shape: One(Bool) },
-    Named { value: CL_DEVICE_NATIVE_VECTOR_WIDTH_CHAR, name: "CL_DEVICE_NATIVE_VECTOR_WIDTH_CHAR", shape: One(Uint) },
-    Named { value: CL_DEVICE_NATIVE_VECTOR_WIDTH_SHORT, name: "CL_DEVICE_NATIVE_VECTOR_WIDTH_SHORT", shape: One(Uint) },
-    Named { value: CL_DEVICE_NATIVE_VECTOR_WIDTH_INT, name: "CL_DEVICE_NATIVE_VECTOR_WIDTH_INT", shape: One(Uint) },
-    Named { value: CL_DEVICE_NATIVE_VECTOR_WIDTH_LONG, name: "CL_DEVICE_NATIVE_VECTOR_WIDTH_LONG", shape: One(Uint) },
-    Named { value: CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, name: "CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT", shape: One(Uint) },
-    Named { value: CL_DEVICE_NATIVE_VECTOR_WIDTH_DOUBLE, name: "CL_DEVICE_NATIVE_VECTOR_WIDTH_DOUBLE", shape: One(Uint) },
-    Named { value: CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF, name: "CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF", shape: One(Uint) },
-    Named { value: CL_DEVICE_OPENCL_C_VERSION, name: "CL_DEVICE_OPENCL_C_VERSION", shape: Text },
-    Named { value: CL_DEVICE_LINKER_AVAILABLE, name: "CL_DEVICE_LINKER_AVAILABLE", shape: One(Bool) },
-    Named { value: CL_DEVICE_BUILT_IN_KERNELS, name: "CL_DEVICE_BUILT_IN_KERNELS", shape: Text },
-    Named { value: CL_DEVICE_IMAGE_MAX_BUFFER_SIZE, name: "CL_DEVICE_IMAGE_MAX_BUFFER_SIZE", shape: One(Size) },
-    Named { value: CL_DEVICE_IMAGE_MAX_ARRAY_SIZE, name: "CL_DEVICE_IMAGE_MAX_ARRAY_SIZE", shape: One(Size) },
-    Named { value: CL_DEVICE_PARENT_DEVICE, name: "CL_DEVICE_PARENT_DEVICE", shape: One(Handle(Device)) },
-    Named { value: CL_DEVICE_PARTITION_MAX_SUB_DEVICES, name: "CL_DEVICE_PARTITION_MAX_SUB_DEVICES", shape: One(Uint) },
-    Named { value: CL_DEVICE_PARTITION_PROPERTIES, name: "CL_DEVICE_PARTITION_PROPERTIES", shape: Many(WordConstant) },
-    Named { value: CL_DEVICE_PARTITION_AFFINITY_DOMAIN, name: "CL_DEVICE_PARTITION_AFFINITY_DOMAIN", shape: One(Flags(DeviceAffinityDomain)) },
-    Named { value: CL_DEVICE_PARTITION_TYPE, name: "CL_DEVICE_PARTITION_TYPE", shape: Pairs(Size) },
-    Named { value: CL_DEVICE_REFERENCE_COUNT, name: "CL_DEVICE_REFERENCE_COUNT", shape: One(Uint) },
-    Named { value: CL_DEVICE_PREFERRED_INTEROP_USER_SYNC, name: "CL_DEVICE_PREFERRED_INTEROP_USER_SYNC", shape: One(Bool) },
-    Named { value: CL_DEVICE_PRINTF_BUFFER_SIZE, name: "CL_DEVICE_PRINTF_BUFFER_SIZE", shape: One(Size) },
-    Named { value: CL_DEVICE_IMAGE_PITCH_ALIGNMENT, name: "CL_DEVICE_IMAGE_PITCH_ALIGNMENT", shape: One(Uint) },
-    Named { value: CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT, name: "CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT", shape: One(Uint) },
-    Named { value: CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS, name: "CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS", shape: One(Uint) },
-    Named { value: CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE, name: "CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE", shape: One(Size) },
-    Named { value: CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES, name: "CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES", shape: One(Flags(CommandQueueProperties)) },
-    Named { value: CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE, name: "CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE", shape: One(Uint) },
-    Named { value: CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE, name: "CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE", shape: One(Uint) },
-    Named { value: CL_DEVICE_MAX_ON_DEVICE_QUEUES, name: "CL_DEVICE_MAX_ON_DEVICE_QUEUES", shape: One(Uint) },
-    Named { value: CL_DEVICE_MAX_ON_DEVICE_EVENTS, name: "CL_DEVICE_MAX_ON_DEVICE_EVENTS", shape: One(Uint) },
-    Named { value: CL_DEVICE_SVM_CAPABILITIES, name: "CL_DEVICE_SVM_CAPABILITIES", shape: One(Flags(DeviceSvmCapabilities)) },
-    Named { value: CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE, name: "CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE", shape: One(Size) },
-    Named { value: CL_DEVICE_MAX_PIPE_ARGS, name: "CL_DEVICE_MAX_PIPE_ARGS", shape: One(Uint) },
-    Named { value: CL_DEVICE_PIPE_MAX_ACTIVE_RESERVATIONS, name: "CL_DEVICE_PIPE_MAX_ACTIVE_RESERVATIONS", shape: One(Uint) },
-    Named { value: CL_DEVICE_PIPE_MAX_PACKET_SIZE, name: "CL_DEVICE_PIPE_MAX_PACKET_SIZE", shape: One(Uint) },
-    Named { value: CL_DEVICE_PREFERRED_PLATFORM_ATOMIC_ALIGNMENT, name: "CL_DEVICE_PREFERRED_PLATFORM_ATOMIC_ALIGNMENT", shape: One(Uint) },
-    Named { value: CL_DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT, name: "CL_DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT", shape: One(Uint) },
-    Named { value: CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT, name: "CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT", shape: One(Uint) },
-    Named { value: CL_DEVICE_IL_VERSION, name: "CL_DEVICE_IL_VERSION", shape: Text },
-    Named { value: CL_DEVICE_MAX_NUM_SUB_GROUPS, name: "CL_DEVICE_MAX_NUM_SUB_GROUPS", shape: One(Uint) },
-    Named { value: CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS, name: "CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS", shape: One(Bool) },
-    Named { value: CL_DEVICE_NUMERIC_VERSION, name: "CL_DEVICE_NUMERIC_VERSION", shape: One(Version) },
-    Named { value: CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR, name: "CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR", shape: One(Version) },
-    Named { value: CL_DEVICE_EXTENSIONS_WITH_VERSION, name: "CL_DEVICE_EXTENSIONS_WITH_VERSION", shape: Many(Struct(NameVersion)) },
-    Named { value: CL_DEVICE_ILS_WITH_VERSION, name: "CL_DEVICE_ILS_WITH_VERSION", shape: Many(Struct(NameVersion)) },
-    Named { value: CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION, name: "CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION", shape: Many(Struct(NameVersion)) },
-    Named { value: CL_DEVICE_ATOMIC_MEMORY_CAPABILITIES, name: "CL_DEVICE_ATOMIC_MEMORY_CAPABILITIES", shape: One(Flags(DeviceAtomicCapabilities)) },
-    Named { value: CL_DEVICE_ATOMIC_FENCE_CAPABILITIES, name: "CL_DEVICE_ATOMIC_FENCE_CAPABILITIES", shape: One(Flags(DeviceAtomicCapabilities)) },
-    Named { value: CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT, name: "CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT", shape: One(Bool) },
-    Named { value: CL_DEVICE_OPENCL_C_ALL_VERSIONS, name: "CL_DEVICE_OPENCL_C_ALL_VERSIONS", shape: Many(Struct(NameVersion)) },
-    Named { value: CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE, name: "CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE", shape: One(Size) },
-    Named { value: CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT, name: "CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT", shape: One(Bool) },
-    Named { value: CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT, name: "CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT", shape: One(Bool) },
-    Named { value: CL_DEVICE_UUID, name: "CL_DEVICE_UUID", shape: Many(Byte) },
-    Named { value: CL_DRIVER_UUID, name: "CL_DRIVER_UUID", shape: Many(Byte) },
-    Named { value: CL_DEVICE_LUID_VALID, name: "CL_DEVICE_LUID_VALID", shape: One(Bool) },
-    Named { value: CL_DEVICE_LUID, name: "CL_DEVICE_LUID", shape: Many(Byte) },
-    Named { value: CL_DEVICE_NODE_MASK, name: "CL_DEVICE_NODE_MASK", shape: One(Uint) },
-    Named { value: CL_DEVICE_OPENCL_C_FEATURES, name: "CL_DEVICE_OPENCL_C_FEATURES", shape: Many(Struct(NameVersion)) },
-    Named { value: CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES, name: "CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES", shape: One(Flags(DeviceDeviceEnqueueCapabilities)) },
-    Named { value: CL_DEVICE_PIPE_SUPPORT, name: "CL_DEVICE_PIPE_SUPPORT", shape: One(Bool) },
-    Named { value: CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED, name: "CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED", shape: Text },
-    Named { value: CL_DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES, name: "CL_DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES", shape: One(Flags(DeviceIntegerDotProductCapabilities)) },
-    Named { value: CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT, name: "CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT", shape: One(Struct(DotProduct)) },
-    Named { value: CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED, name: "CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED", shape: One(Struct(DotProduct)) },
-    Named { value: CL_DEVICE_KERNEL_CLOCK_CAPABILITIES_KHR, name: "CL_DEVICE_KERNEL_CLOCK_CAPABILITIES_KHR", shape: One(Flags(DeviceKernelClockCapabilitiesKhr)) },
-    Named { value: CL_DEVICE_SVM_TYPE_CAPABILITIES_KHR, name: "CL_DEVICE_SVM_TYPE_CAPABILITIES_KHR", shape: Many(Flags(SvmCapabilitiesKhr)) },
-    Named { value: CL_CONTEXT_REFERENCE_COUNT, name: "CL_CONTEXT_REFERENCE_COUNT", shape: One(Uint) },
-    Named { value: CL_CONTEXT_DEVICES, name: "CL_CONTEXT_DEVICES", shape: Many(Handle(Device)) },
-    Named { value: CL_CONTEXT_PROPERTIES, name: "CL_CONTEXT_PROPERTIES", shape: Pairs(Size) },
-    Named { value: CL_CONTEXT_NUM_DEVICES, name: "CL_CONTEXT_NUM_DEVICES", shape: One(Uint) },
-    Named { value: CL_CONTEXT_PLATFORM, name: "CL_CONTEXT_PLATFORM", shape: One(Handle(Platform)) },
-    Named { value: CL_CONTEXT_INTEROP_USER_SYNC, name: "CL_CONTEXT_INTEROP_USER_SYNC", shape: One(Bool) },
-    Named { value: CL_DEVICE_PARTITION_EQUALLY, name: "CL_DEVICE_PARTITION_EQUALLY", shape: One(Uint) },
-    Named { value: CL_DEVICE_PARTITION_BY_COUNTS, name: "CL_DEVICE_PARTITION_BY_COUNTS", shape: Many(Uint) },
-    Named { value: CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN, name: "CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN", shape: One(Flags(DeviceAffinityDomain)) },
-    Named { value: CL_QUEUE_CONTEXT, name: "CL_QUEUE_CONTEXT", shape: One(Handle(Context)) },
-    Named { value: CL_QUEUE_DEVICE, name: "CL_QUEUE_DEVICE", shape: One(Handle(Device)) },
-    Named { value: CL_QUEUE_REFERENCE_COUNT, name: "CL_QUEUE_REFERENCE_COUNT", shape: One(Uint) },
-    Named { value: CL_QUEUE_PROPERTIES, name: "CL_QUEUE_PROPERTIES", shape: One(Flags(CommandQueueProperties)) },
-    Named { value: CL_QUEUE_SIZE, name: "CL_QUEUE_SIZE", shape: One(Uint) },
-    Named { value: CL_QUEUE_DEVICE_DEFAULT, name: "CL_QUEUE_DEVICE_DEFAULT", shape: One(Handle(Queue)) },
-    Named { value: CL_QUEUE_PRIORITY_KHR, name: "CL_QUEUE_PRIORITY_KHR", shape: One(Enum(QueuePriorityKhr)) },
-    Named { value: CL_QUEUE_THROTTLE_KHR, name: "CL_QUEUE_THROTTLE_KHR", shape: One(Enum(QueueThrottleKhr)) },
-    Named { value: CL_QUEUE_PROPERTIES_ARRAY, name: "CL_QUEUE_PROPERTIES_ARRAY", shape: Pairs(Ulong) },
-    Named { value: CL_R, name: "CL_R", shape: Unknown },
-    Named { value: CL_A, name: "CL_A", shape: Unknown },
-    Named { value: CL_RG, name: "CL_RG", shape: Unknown },
-    Named { value: CL_RA, name: "CL_RA", shape: Unknown },
-    Named { value: CL_RGB, name: "CL_RGB", shape: Unknown },
-    Named { value: CL_RGBA, name: "CL_RGBA", shape: Unknown },
-    Named { value: CL_BGRA, name: "CL_BGRA", shape: Unknown },
-    Named { value: CL_ARGB, name: "CL_ARGB", shape: Unknown },
-    Named { value: CL_INTENSITY, name: "CL_INTENSITY", shape: Unknown },
-    Named { value: CL_LUMINANCE, name: "CL_LUMINANCE", shape: Unknown },
-    Named { value: CL_Rx, name: "CL_Rx", shape: Unknown },
-    Named { value: CL_RGx, name: "CL_RGx", shape: Unknown },
-    Named { value: CL_RGBx, name: "CL_RGBx", shape: Unknown },
-    Named { value: CL_DEPTH, name: "CL_DEPTH", shape: Unknown },
-    Named { value: CL_DEPTH_STENCIL, name: "CL_DEPTH_STENCIL", shape: Unknown },
-    Named { value: CL_sRGB, name: "CL_sRGB", shape: Unknown },
-    Named { value: CL_sRGBx, name: "CL_sRGBx", shape: Unknown },
-    Named { value: CL_sRGBA, name: "CL_sRGBA", shape: Unknown },
-    Named { value: CL_sBGRA, name: "CL_sBGRA", shape: Unknown },
-    Named { value: CL_ABGR, name: "CL_ABGR", shape: Unknown },
-    Named { value: CL_SNORM_INT8, name: "CL_SNORM_INT8", shape: Unknown },
-    Named { value: CL_SNORM_INT16, name: "CL_SNORM_INT16", shape: Unknown },
-    Named { value: CL_UNORM_INT8, name: "CL_UNORM_INT8", shape: Unknown },
-    Named { value: CL_UNORM_INT16, name: "CL_UNORM_INT16", shape: Unknown },
-    Named { value: CL_UNORM_SHORT_565, name: "CL_UNORM_SHORT_565", shape: Unknown },
-    Named { value: CL_UNORM_SHORT_555, name: "CL_UNORM_SHORT_555", shape: Unknown },
-    Named { value: CL_UNORM_INT_101010, name: "CL_UNORM_INT_101010", shape: Unknown },
-    Named { value: CL_SIGNED_INT8, name: "CL_SIGNED_INT8", shape: Unknown },
-    Named { value: CL_SIGNED_INT16, name: "CL_SIGNED_INT16", shape: Unknown },
-    Named { value: CL_SIGNED_INT32, name: "CL_SIGNED_INT32", shape: Unknown },
-    Named { value: CL_UNSIGNED_INT8, name: "CL_UNSIGNED_INT8", shape: Unknown },
-    Named { value: CL_UNSIGNED_INT16, name: "CL_UNSIGNED_INT16", shape: Unknown },
-    Named { value: CL_UNSIGNED_INT32, name: "CL_UNSIGNED_INT32", shape: Unknown },
-    Named { value: CL_HALF_FLOAT, name: "CL_HALF_FLOAT", shape: Unknown },
-    Named { value: CL_FLOAT, name: "CL_FLOAT", shape: Unknown },
-    Named { value: CL_UNORM_INT24, name: "CL_UNORM_INT24", shape: Unknown },
-    Named { value: CL_UNORM_INT_101010_2, name: "CL_UNORM_INT_101010_2", shape: Unknown },
-    Named { value: CL_UNORM_INT10X6_EXT, name: "CL_UNORM_INT10X6_EXT", shape: Unknown },
-    Named { value: CL_UNSIGNED_INT_RAW10_EXT, name: "CL_UNSIGNED_INT_RAW10_EXT", shape: Unknown },
-    Named { value: CL_UNSIGNED_INT_RAW12_EXT, name: "CL_UNSIGNED_INT_RAW12_EXT", shape: Unknown },
-    Named { value: CL_UNORM_INT_2_101010_EXT, name: "CL_UNORM_INT_2_101010_EXT", shape: Unknown },
-    Named { value: CL_UNSIGNED_INT10X6_EXT, name: "CL_UNSIGNED_INT10X6_EXT", shape: Unknown },
-    Named { value: CL_UNSIGNED_INT12X4_EXT, name: "CL_UNSIGNED_INT12X4_EXT", shape: Unknown },
-    Named { value: CL_UNSIGNED_INT14X2_EXT, name: "CL_UNSIGNED_INT14X2_EXT", shape: Unknown },
-    Named { value: CL_UNORM_INT12X4_EXT, name: "CL_UNORM_INT12X4_EXT", shape: Unknown },
-    Named { value: CL_UNORM_INT14X2_EXT, name: "CL_UNORM_INT14X2_EXT", shape: Unknown },
-    Named { value: CL_MEM_OBJECT_BUFFER, name: "CL_MEM_OBJECT_BUFFER", shape: Unknown },
-    Named { value: CL_MEM_OBJECT_IMAGE2D, name: "CL_MEM_OBJECT_IMAGE2D", shape: Unknown },
-    Named { value: CL_MEM_OBJECT_IMAGE3D, name: "CL_MEM_OBJECT_IMAGE3D", shape: Unknown },
-    Named { value: CL_MEM_OBJECT_IMAGE2D_ARRAY, name: "CL_MEM_OBJECT_IMAGE2D_ARRAY", shape: Unknown },
-    Named { value: CL_MEM_OBJECT_IMAGE1D, name: "CL_MEM_OBJECT_IMAGE1D", shape: Unknown },
-    Named { value: CL_MEM_OBJECT_IMAGE1D_ARRAY, name: "CL_MEM_OBJECT_IMAGE1D_ARRAY", shape: Unknown },
-    Named { value: CL_MEM_OBJECT_IMAGE1D_BUFFER, name: "CL_MEM_OBJECT_IMAGE1D_BUFFER", shape: Unknown },
-    Named { value: CL_MEM_OBJECT_PIPE, name: "CL_MEM_OBJECT_PIPE", shape: Unknown },
-    Named { value: CL_MEM_TYPE, name: "CL_MEM_TYPE", shape: One(Constant) },
-    Named { value: CL_MEM_FLAGS, name: "CL_MEM_FLAGS", shape: One(Flags(MemFlags)) },
-    Named { value: CL_MEM_SIZE, name: "CL_MEM_SIZE", shape: One(Size) },
-    Named { value: CL_MEM_HOST_PTR, name: "CL_MEM_HOST_PTR", shape: One(Pointer) },
-    Named { value: CL_MEM_MAP_COUNT, name: "CL_MEM_MAP_COUNT", shape: One(Uint) },
-    Named { value: CL_MEM_REFERENCE_COUNT, name: "CL_MEM_REFERENCE_COUNT", shape: One(Uint) },
-    Named { value: CL_MEM_CONTEXT, name: "CL_MEM_CONTEXT", shape: One(Handle(Context)) },
-    Named { value: CL_MEM_ASSOCIATED_MEMOBJECT, name: "CL_MEM_ASSOCIATED_MEMOBJECT", shape: One(Handle(Mem)) },
-    Named { value: CL_MEM_OFFSET, name: "CL_MEM_OFFSET", shape: One(Size) },
-    Named { value: CL_MEM_USES_SVM_POINTER, name: "CL_MEM_USES_SVM_POINTER", shape: One(Bool) },
-    Named { value: CL_MEM_PROPERTIES, name: "CL_MEM_PROPERTIES", shape: Pairs(Ulong) },
-    Named { value: CL_IMAGE_FORMAT, name: "CL_IMAGE_FORMAT", shape: One(Struct(ImageFormat)) },
-    Named { value: CL_IMAGE_ELEMENT_SIZE, name: "CL_IMAGE_ELEMENT_SIZE", shape: One(Size) },
-    Named { value: CL_IMAGE_ROW_PITCH, name: "CL_IMAGE_ROW_PITCH", shape: One(Size) },
-    Named { value: CL_IMAGE_SLICE_PITCH, name: "CL_IMAGE_SLICE_PITCH", shape: One(Size) },
-    Named { value: CL_IMAGE_WIDTH, name: "CL_IMAGE_WIDTH", shape: One(Size) },
-    Named { value: CL_IMAGE_HEIGHT, name: "CL_IMAGE_HEIGHT", shape: One(Size) },
-    Named { value: CL_IMAGE_DEPTH, name: "CL_IMAGE_DEPTH", shape: One(Size) },
-    Named { value: CL_IMAGE_ARRAY_SIZE, name: "CL_IMAGE_ARRAY_SIZE", shape: One(Size) },
-    Named { value: CL_IMAGE_BUFFER, name: "CL_IMAGE_BUFFER", shape: One(Handle(Mem)) },
-    Named { value: CL_IMAGE_NUM_MIP_LEVELS, name: "CL_IMAGE_NUM_MIP_LEVELS", shape: One(Uint) },
-    Named { value: CL_IMAGE_NUM_SAMPLES, name: "CL_IMAGE_NUM_SAMPLES", shape: One(Uint) },
-    Named { value: CL_PIPE_PACKET_SIZE, name: "CL_PIPE_PACKET_SIZE", shape: One(Uint) },
-    Named { value: CL_PIPE_MAX_PACKETS, name: "CL_PIPE_MAX_PACKETS", shape: One(Uint) },
-    Named { value: CL_PIPE_PROPERTIES, name: "CL_PIPE_PROPERTIES", shape: Pairs(Size) },
-    Named { value: CL_ADDRESS_NONE, name: "CL_ADDRESS_NONE", shape: Unknown },
-    Named { value: CL_ADDRESS_CLAMP_TO_EDGE, name: "CL_ADDRESS_CLAMP_TO_EDGE", shape: Unknown },
-    Named { value: CL_ADDRESS_CLAMP, name: "CL_ADDRESS_CLAMP", shape: Unknown },
-    Named { value: CL_ADDRESS_REPEAT, name: "CL_ADDRESS_REPEAT", shape: Unknown },
-    Named { value: CL_ADDRESS_MIRRORED_REPEAT, name: "CL_ADDRESS_MIRRORED_REPEAT", shape: Unknown },
-    Named { value: CL_FILTER_NEAREST, name: "CL_FILTER_NEAREST", shape: Unknown },
-    Named { value: CL_FILTER_LINEAR, name: "CL_FILTER_LINEAR", shape: Unknown },
-    Named { value: CL_SAMPLER_REFERENCE_COUNT, name: "CL_SAMPLER_REFERENCE_COUNT", shape: One(Uint) },
-    Named { value: CL_SAMPLER_CONTEXT, name: "CL_SAMPLER_CONTEXT", shape: One(Handle(Context)) },
-    Named { value: CL_SAMPLER_NORMALIZED_COORDS, name: "CL_SAMPLER_NORMALIZED_COORDS", shape: One(Bool) },
-    Named { value: CL_SAMPLER_ADDRESSING_MODE, name: "CL_SAMPLER_ADDRESSING_MODE", shape: One(Constant) },
-    Named { value: CL_SAMPLER_FILTER_MODE, name: "CL_SAMPLER_FILTER_MODE", shape: One(Constant) },
-    Named { value: CL_SAMPLER_MIP_FILTER_MODE, name: "CL_SAMPLER_MIP_FILTER_MODE", shape: One(Constant) },
-    Named { value: CL_SAMPLER_LOD_MIN, name: "CL_SAMPLER_LOD_MIN", shape: One(Float) },
-    Named { value: CL_SAMPLER_LOD_MAX, name: "CL_SAMPLER_LOD_MAX", shape: One(Float) },
-    Named { value: CL_SAMPLER_PROPERTIES, name: "CL_SAMPLER_PROPERTIES", shape: Pairs(Ulong) },
-    Named { value: CL_PROGRAM_REFERENCE_COUNT, name: "CL_PROGRAM_REFERENCE_COUNT", shape: One(Uint) },
-    Named { value: CL_PROGRAM_CONTEXT, name: "CL_PROGRAM_CONTEXT", shape: One(Handle(Context)) },
-    Named { value: CL_PROGRAM_NUM_DEVICES, name: "CL_PROGRAM_NUM_DEVICES", shape: One(Uint) },
-    Named { value: CL_PROGRAM_DEVICES, name: "CL_PROGRAM_DEVICES", shape: Many(Handle(Device)) },
-    Named { value: CL_PROGRAM_SOURCE, name: "CL_PROGRAM_SOURCE", shape: Text },
-    Named { value: CL_PROGRAM_BINARY_SIZES, name: "CL_PROGRAM_BINARY_SIZES", shape: Many(Size) },
-    Named { value: CL_PROGRAM_BINARIES, name: "CL_PROGRAM_BINARIES", shape: Many(Pointer) },
-    Named { value: CL_PROGRAM_NUM_KERNELS, name: "CL_PROGRAM_NUM_KERNELS", shape: One(Size) },
-    Named { value: CL_PROGRAM_KERNEL_NAMES, name: "CL_PROGRAM_KERNEL_NAMES", shape: Text },
-    Named { value: CL_PROGRAM_IL, name: "CL_PROGRAM_IL", shape: Many(Byte) },
-    Named { value: CL_PROGRAM_SCOPE_GLOBAL_CTORS_PRESENT, name: "CL_PROGRAM_SCOPE_GLOBAL_CTORS_PRESENT", shape: One(Bool) },
-    Named { value: CL_PROGRAM_SCOPE_GLOBAL_DTORS_PRESENT, name: "CL_PROGRAM_SCOPE_GLOBAL_DTORS_PRESENT", shape: One(Bool) },
-    Named { value: CL_PROGRAM_BUILD_STATUS, name: "CL_PROGRAM_BUILD_STATUS", shape: One(Enum(BuildStatus)) },
-    Named { value: CL_PROGRAM_BUILD_OPTIONS, name: "CL_PROGRAM_BUILD_OPTIONS", shape: Text },
-    Named { value: CL_PROGRAM_BUILD_LOG, name: "CL_PROGRAM_BUILD_LOG", shape: Text },
-    Named { value: CL_PROGRAM_BINARY_TYPE, name: "CL_PROGRAM_BINARY_TYPE", shape: One(Enum(ProgramBinaryType)) },
-    Named { value: CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, name: "CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE", shape: One(Size) },
-    Named { value: CL_KERNEL_FUNCTION_NAME, name: "CL_KERNEL_FUNCTION_NAME", shape: Text },
-    Named { value: CL_KERNEL_NUM_ARGS, name: "CL_KERNEL_NUM_ARGS", shape: One(Uint) },
-    Named { value: CL_KERNEL_REFERENCE_COUNT, name: "CL_KERNEL_REFERENCE_COUNT", shape: One(Uint) },
-    Named { value: CL_KERNEL_CONTEXT, name: "CL_KERNEL_CONTEXT", shape: One(Handle(Context)) },
-    Named { value: CL_KERNEL_PROGRAM, name: "CL_KERNEL_PROGRAM", shape: One(Handle(Program)) },
-    Named { value: CL_KERNEL_ATTRIBUTES, name: "CL_KERNEL_ATTRIBUTES", shape: Text },
-    Named { value: CL_KERNEL_ARG_ADDRESS_QUALIFIER, name: "CL_KERNEL_ARG_ADDRESS_QUALIFIER", shape: One(Constant) },
-    Named { value: CL_KERNEL_ARG_ACCESS_QUALIFIER, name: "CL_KERNEL_ARG_ACCESS_QUALIFIER", shape: One(Constant) },
-    Named { value: CL_KERNEL_ARG_TYPE_NAME, name: "CL_KERNEL_ARG_TYPE_NAME", shape: Text },
-    Named { value: CL_KERNEL_ARG_TYPE_QUALIFIER, name: "CL_KERNEL_ARG_TYPE_QUALIFIER", shape: One(Flags(KernelArgTypeQualifier)) },
-    Named { value: CL_KERNEL_ARG_NAME, name: "CL_KERNEL_ARG_NAME", shape: Text },
-    Named { value: CL_KERNEL_ARG_ADDRESS_GLOBAL, name: "CL_KERNEL_ARG_ADDRESS_GLOBAL", shape: Unknown },
-    Named { value: CL_KERNEL_ARG_ADDRESS_LOCAL, name: "CL_KERNEL_ARG_ADDRESS_LOCAL", shape: Unknown },
-    Named { value: CL_KERNEL_ARG_ADDRESS_CONSTANT, name: "CL_KERNEL_ARG_ADDRESS_CONSTANT", shape: Unknown },
-    Named { value: CL_KERNEL_ARG_ADDRESS_PRIVATE, name: "CL_KERNEL_ARG_ADDRESS_PRIVATE", shape: Unknown },
-    Named { value: CL_KERNEL_ARG_ACCESS_READ_ONLY, name: "CL_KERNEL_ARG_ACCESS_READ_ONLY", shape: Unknown },
-    Named { value: CL_KERNEL_ARG_ACCESS_WRITE_ONLY, name: "CL_KERNEL_ARG_ACCESS_WRITE_ONLY", shape: Unknown },
-    Named { value: CL_KERNEL_ARG_ACCESS_READ_WRITE, name: "CL_KERNEL_ARG_ACCESS_READ_WRITE", shape: Unknown },
-    Named { value: CL_KERNEL_ARG_ACCESS_NONE, name: "CL_KERNEL_ARG_ACCESS_NONE", shape: Unknown },
-    Named { value: CL_KERNEL_WORK_GROUP_SIZE, name: "CL_KERNEL_WORK_GROUP_SIZE", shape: One(Size) },
-    Named { value: CL_KERNEL_COMPILE_WORK_GROUP_SIZE, name: "CL_KERNEL_COMPILE_WORK_GROUP_SIZE", shape: Many(Size) },
-    Named { value: CL_KERNEL_LOCAL_MEM_SIZE, name: "CL_KERNEL_LOCAL_MEM_SIZE", shape: One(Ulong) },
-    Named { value: CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE, name: "CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE", shape: One(Size) },
-    Named { value: CL_KERNEL_PRIVATE_MEM_SIZE, name: "CL_KERNEL_PRIVATE_MEM_SIZE", shape: One(Ulong) },
-    Named { value: CL_KERNEL_GLOBAL_WORK_SIZE, name: "CL_KERNEL_GLOBAL_WORK_SIZE", shape: Many(Size) },
-    Named { value: CL_KERNEL_EXEC_INFO_SVM_PTRS, name: "CL_KERNEL_EXEC_INFO_SVM_PTRS", shape: Many(Pointer) },
-    Named { value: CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM, name: "CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM", shape: One(Bool) },
-    Named { value: CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT, name: "CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT", shape: Many(Size) },
-    Named { value: CL_KERNEL_MAX_NUM_SUB_GROUPS, name: "CL_KERNEL_MAX_NUM_SUB_GROUPS", shape: One(Size) },
-    Named { value: CL_KERNEL_COMPILE_NUM_SUB_GROUPS, name: "CL_KERNEL_COMPILE_NUM_SUB_GROUPS", shape: One(Size) },
-    Named { value: CL_KERNEL_EXEC_INFO_SVM_INDIRECT_ACCESS_KHR, name: "CL_KERNEL_EXEC_INFO_SVM_INDIRECT_ACCESS_KHR", shape: One(Bool) },
-    Named { value: CL_EVENT_COMMAND_QUEUE, name: "CL_EVENT_COMMAND_QUEUE", shape: One(Handle(Queue)) },
-    Named { value: CL_EVENT_COMMAND_TYPE, name: "CL_EVENT_COMMAND_TYPE", shape: One(Constant) },
-    Named { value: CL_EVENT_REFERENCE_COUNT, name: "CL_EVENT_REFERENCE_COUNT", shape: One(Uint) },
-    Named { value: CL_EVENT_COMMAND_EXECUTION_STATUS, name: "CL_EVENT_COMMAND_EXECUTION_STATUS", shape: One(Execution) },
-    Named { value: CL_EVENT_CONTEXT, name: "CL_EVENT_CONTEXT", shape: One(Handle(Context)) },
-    Named { value: CL_COMMAND_NDRANGE_KERNEL, name: "CL_COMMAND_NDRANGE_KERNEL", shape: Unknown },
-    Named { value: CL_COMMAND_TASK, name: "CL_COMMAND_TASK", shape: Unknown },
-    Named { value: CL_COMMAND_NATIVE_KERNEL, name: "CL_COMMAND_NATIVE_KERNEL", shape: Unknown },
-    Named { value: CL_COMMAND_READ_BUFFER, name: "CL_COMMAND_READ_BUFFER", shape: Unknown },
-    Named { value: CL_COMMAND_WRITE_BUFFER, name: "CL_COMMAND_WRITE_BUFFER", shape: Unknown },
-    Named { value: CL_COMMAND_COPY_BUFFER, name: "CL_COMMAND_COPY_BUFFER", shape: Unknown },
-    Named { value: CL_COMMAND_READ_IMAGE, name: "CL_COMMAND_READ_IMAGE", shape: Unknown },
-    Named { value: CL_COMMAND_WRITE_IMAGE, name: "CL_COMMAND_WRITE_IMAGE", shape: Unknown },
-    Named { value: CL_COMMAND_COPY_IMAGE, name: "CL_COMMAND_COPY_IMAGE", shape: Unknown },
-    Named { value: CL_COMMAND_COPY_IMAGE_TO_BUFFER, name: "CL_COMMAND_COPY_IMAGE_TO_BUFFER", shape: Unknown },
-    Named { value: CL_COMMAND_COPY_BUFFER_TO_IMAGE, name: "CL_COMMAND_COPY_BUFFER_TO_IMAGE", shape: Unknown },
-    Named { value: CL_COMMAND_MAP_BUFFER, name: "CL_COMMAND_MAP_BUFFER", shape: Unknown },
-    Named { value: CL_COMMAND_MAP_IMAGE, name: "CL_COMMAND_MAP_IMAGE", shape: Unknown },
-    Named { value: CL_COMMAND_UNMAP_MEM_OBJECT, name: "CL_COMMAND_UNMAP_MEM_OBJECT", shape: Unknown },
-    Named { value: CL_COMMAND_MARKER, name: "CL_COMMAND_MARKER", shape: Unknown },
-    Named { value: CL_COMMAND_ACQUIRE_GL_OBJECTS, name: "CL_COMMAND_ACQUIRE_GL_OBJECTS", shape: Unknown },
-    Named { value: CL_COMMAND_RELEASE_GL_OBJECTS, name: "CL_COMMAND_RELEASE_GL_OBJECTS", shape: Unknown },
-    Named { value: CL_COMMAND_READ_BUFFER_RECT, name: "CL_COMMAND_READ_BUFFER_RECT", shape: Unknown },
-    Named { value: CL_COMMAND_WRITE_BUFFER_RECT, name: "CL_COMMAND_WRITE_BUFFER_RECT", shape: Unknown },
-    Named { value: CL_COMMAND_COPY_BUFFER_RECT, name: "CL_COMMAND_COPY_BUFFER_RECT", shape: Unknown },
-    Named { value: CL_COMMAND_USER, name: "CL_COMMAND_USER", shape: Unknown },
-    Named { value: CL_COMMAND_BARRIER, name: "CL_COMMAND_BARRIER", shape: Unknown },
-    Named { value: CL_COMMAND_MIGRATE_MEM_OBJECTS, name: "CL_COMMAND_MIGRATE_MEM_OBJECTS", shape: Unknown },
-    Named { value: CL_COMMAND_FILL_BUFFER, name: "CL_COMMAND_FILL_BUFFER", shape: Unknown },
-    Named { value: CL_COMMAND_FILL_IMAGE, name: "CL_COMMAND_FILL_IMAGE", shape: Unknown },
-    Named { value: CL_COMMAND_SVM_FREE, name: "CL_COMMAND_SVM_FREE", shape: Unknown },
-    Named { value: CL_COMMAND_SVM_MEMCPY, name: "CL_COMMAND_SVM_MEMCPY", shape: Unknown },
-    Named { value: CL_COMMAND_SVM_MEMFILL, name: "CL_COMMAND_SVM_MEMFILL", shape: Unknown },
-    Named { value: CL_COMMAND_SVM_MAP, name: "CL_COMMAND_SVM_MAP", shape: Unknown },
-    Named { value: CL_COMMAND_SVM_UNMAP, name: "CL_COMMAND_SVM_UNMAP", shape: Unknown },
-    Named { value: CL_COMMAND_SVM_MIGRATE_MEM, name: "CL_COMMAND_SVM_MIGRATE_MEM", shape: Unknown },
-    Named { value: CL_BUFFER_CREATE_TYPE_REGION, name: "CL_BUFFER_CREATE_TYPE_REGION", shape: Unknown },
-    Named { value: CL_PROFILING_COMMAND_QUEUED, name: "CL_PROFILING_COMMAND_QUEUED", shape: One(Ulong) },
-    Named { value: CL_PROFILING_COMMAND_SUBMIT, name: "CL_PROFILING_COMMAND_SUBMIT", shape: One(Ulong) },
-    Named { value: CL_PROFILING_COMMAND_START, name: "CL_PROFILING_COMMAND_START", shape: One(Ulong) },
-    Named { value: CL_PROFILING_COMMAND_END, name: "CL_PROFILING_COMMAND_END", shape: One(Ulong) },
-    Named { value: CL_PROFILING_COMMAND_COMPLETE, name: "CL_PROFILING_COMMAND_COMPLETE", shape: One(Ulong) },
-    Named { value: CL_IMAGE_REQUIREMENTS_ROW_PITCH_ALIGNMENT_EXT, name: "CL_IMAGE_REQUIREMENTS_ROW_PITCH_ALIGNMENT_EXT", shape: One(Size) },
-    Named { value: CL_IMAGE_REQUIREMENTS_SLICE_PITCH_ALIGNMENT_EXT, name: "CL_IMAGE_REQUIREMENTS_SLICE_PITCH_ALIGNMENT_EXT", shape: One(Size) },
-    Named { value: CL_IMAGE_REQUIREMENTS_BASE_ADDRESS_ALIGNMENT_EXT, name: "CL_IMAGE_REQUIREMENTS_BASE_ADDRESS_ALIGNMENT_EXT", shape: One(Size) },
-    Named { value: CL_COMMAND_BUFFER_FLAGS_KHR, name: "CL_COMMAND_BUFFER_FLAGS_KHR", shape: One(Flags(CommandBufferFlagsKhr)) },
-    Named { value: CL_COMMAND_BUFFER_QUEUES_KHR, name: "CL_COMMAND_BUFFER_QUEUES_KHR", shape: Many(Handle(Queue)) },
-    Named { value: CL_COMMAND_BUFFER_NUM_QUEUES_KHR, name: "CL_COMMAND_BUFFER_NUM_QUEUES_KHR", shape: One(Uint) },
-    Named { value: CL_COMMAND_BUFFER_REFERENCE_COUNT_KHR, name: "CL_COMMAND_BUFFER_REFERENCE_COUNT_KHR", shape: One(Uint) },
-    Named { value: CL_COMMAND_BUFFER_STATE_KHR, name: "CL_COMMAND_BUFFER_STATE_KHR", shape: One(Enum(CommandBufferStateKhr)) },
-    Named { value: CL_COMMAND_BUFFER_PROPERTIES_ARRAY_KHR, name: "CL_COMMAND_BUFFER_PROPERTIES_ARRAY_KHR", shape: Pairs(Ulong) },
-    Named { value: CL_COMMAND_BUFFER_CONTEXT_KHR, name: "CL_COMMAND_BUFFER_CONTEXT_KHR", shape: One(Handle(Context)) },
-    Named { value: CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR, name: "CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR", shape: One(Flags(CommandQueueProperties)) },
-    Named { value: CL_MUTABLE_COMMAND_COMMAND_QUEUE_KHR, name: "CL_MUTABLE_COMMAND_COMMAND_QUEUE_KHR", shape: One(Handle(Queue)) },
-    Named { value: CL_MUTABLE_COMMAND_COMMAND_BUFFER_KHR, name: "CL_MUTABLE_COMMAND_COMMAND_BUFFER_KHR", shape: One(Handle(CommandBuffer)) },
-    Named { value: CL_MUTABLE_COMMAND_PROPERTIES_ARRAY_KHR, name: "CL_MUTABLE_COMMAND_PROPERTIES_ARRAY_KHR", shape: Pairs(Ulong) },
-    Named { value: CL_MUTABLE_DISPATCH_KERNEL_KHR, name: "CL_MUTABLE_DISPATCH_KERNEL_KHR", shape: One(Handle(Kernel)) },
-    Named { value: CL_MUTABLE_DISPATCH_DIMENSIONS_KHR, name: "CL_MUTABLE_DISPATCH_DIMENSIONS_KHR", shape: One(Uint) },
-    Named { value: CL_MUTABLE_DISPATCH_GLOBAL_WORK_OFFSET_KHR, name: "CL_MUTABLE_DISPATCH_GLOBAL_WORK_OFFSET_KHR", shape: Many(Size) },
-    Named { value: CL_MUTABLE_DISPATCH_GLOBAL_WORK_SIZE_KHR, name: "CL_MUTABLE_DISPATCH_GLOBAL_WORK_SIZE_KHR", shape: Many(Size) },
-    Named { value: CL_MUTABLE_DISPATCH_LOCAL_WORK_SIZE_KHR, name: "CL_MUTABLE_DISPATCH_LOCAL_WORK_SIZE_KHR", shape: Many(Size) },
-    Named { value: CL_COMMAND_COMMAND_BUFFER_KHR, name: "CL_COMMAND_COMMAND_BUFFER_KHR", shape: Unknown },
-    Named { value: CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR, name: "CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR", shape: One(Flags(DeviceCommandBufferCapabilitiesKhr)) },
-    Named { value: CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR, name: "CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR", shape: One(Flags(CommandQueueProperties)) },
-    Named { value: CL_DEVICE_COMMAND_BUFFER_NUM_SYNC_DEVICES_KHR, name: "CL_DEVICE_COMMAND_BUFFER_NUM_SYNC_DEVICES_KHR", shape: One(Uint) },
-    Named { value: CL_DEVICE_COMMAND_BUFFER_SYNC_DEVICES_KHR, name: "CL_DEVICE_COMMAND_BUFFER_SYNC_DEVICES_KHR", shape: Many(Handle(Device)) },
-    Named { value: CL_MUTABLE_COMMAND_COMMAND_TYPE_KHR, name: "CL_MUTABLE_COMMAND_COMMAND_TYPE_KHR", shape: One(Constant) },
-    Named { value: CL_DEVICE_MUTABLE_DISPATCH_CAPABILITIES_KHR, name: "CL_DEVICE_MUTABLE_DISPATCH_CAPABILITIES_KHR", shape: One(Flags(MutableDispatchFieldsKhr)) },
-    Named { value: CL_MUTABLE_DISPATCH_UPDATABLE_FIELDS_KHR, name: "CL_MUTABLE_DISPATCH_UPDATABLE_FIELDS_KHR", shape: One(Flags(MutableDispatchFieldsKhr)) },
-    Named { value: CL_IMAGE_REQUIREMENTS_SIZE_EXT, name: "CL_IMAGE_REQUIREMENTS_SIZE_EXT", shape: One(Size) },
-    Named { value: CL_IMAGE_REQUIREMENTS_MAX_WIDTH_EXT, name: "CL_IMAGE_REQUIREMENTS_MAX_WIDTH_EXT", shape: One(Uint) },
-    Named { value: CL_IMAGE_REQUIREMENTS_MAX_HEIGHT_EXT, name: "CL_IMAGE_REQUIREMENTS_MAX_HEIGHT_EXT", shape: One(Uint) },
-    Named { value: CL_IMAGE_REQUIREMENTS_MAX_DEPTH_EXT, name: "CL_IMAGE_REQUIREMENTS_MAX_DEPTH_EXT", shape: One(Uint) },
-    Named { value: CL_IMAGE_REQUIREMENTS_MAX_ARRAY_SIZE_EXT, name: "CL_IMAGE_REQUIREMENTS_MAX_ARRAY_SIZE_EXT", shape: One(Uint) },
-    Named { value: CL_COMMAND_BUFFER_MUTABLE_DISPATCH_ASSERTS_KHR, name: "CL_COMMAND_BUFFER_MUTABLE_DISPATCH_ASSERTS_KHR", shape: One(Flags(MutableDispatchAssertsKhr)) },
-    Named { value: CL_MUTABLE_DISPATCH_ASSERTS_KHR, name: "CL_MUTABLE_DISPATCH_ASSERTS_KHR", shape: One(Flags(MutableDispatchAssertsKhr)) },
-    Named { value: CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS, name: "CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS", shape: Many(String) },
-    Named { value: CL_DEVICE_SPIRV_EXTENSIONS, name: "CL_DEVICE_SPIRV_EXTENSIONS", shape: Many(String) },
-    Named { value: CL_DEVICE_SPIRV_CAPABILITIES, name: "CL_DEVICE_SPIRV_CAPABILITIES", shape: Many(Uint) },
-    Named { value: CL_GL_OBJECT_BUFFER, name: "CL_GL_OBJECT_BUFFER", shape: Unknown },
-    Named { value: CL_GL_OBJECT_TEXTURE2D, name: "CL_GL_OBJECT_TEXTURE2D", shape: Unknown },
-    Named { value: CL_GL_OBJECT_TEXTURE3D, name: "CL_GL_OBJECT_TEXTURE3D", shape: Unknown },
-    Named { value: CL_GL_OBJECT_RENDERBUFFER, name: "CL_GL_OBJECT_RENDERBUFFER", shape: Unknown },
-    Named { value: CL_GL_TEXTURE_TARGET, name: "CL_GL_TEXTURE_TARGET", shape: One(Uint) },
-    Named { value: CL_GL_MIPMAP_LEVEL, name: "CL_GL_MIPMAP_LEVEL", shape: One(Int) },
-    Named { value: CL_CURRENT_DEVICE_FOR_GL_CONTEXT_KHR, name: "CL_CURRENT_DEVICE_FOR_GL_CONTEXT_KHR", shape: One(Handle(Device)) },
-    Named { value: CL_DEVICES_FOR_GL_CONTEXT_KHR, name: "CL_DEVICES_FOR_GL_CONTEXT_KHR", shape: Many(Handle(Device)) },
-    Named { value: CL_GL_CONTEXT_KHR, name: "CL_GL_CONTEXT_KHR", shape: One(Pointer) },
-    Named { value: CL_EGL_DISPLAY_KHR, name: "CL_EGL_DISPLAY_KHR", shape: One(Pointer) },
-    Named { value: CL_GLX_DISPLAY_KHR, name: "CL_GLX_DISPLAY_KHR", shape: One(Pointer) },
-    Named { value: CL_WGL_HDC_KHR, name: "CL_WGL_HDC_KHR", shape: Unknown },
-    Named { value: CL_CGL_SHAREGROUP_KHR, name: "CL_CGL_SHAREGROUP_KHR", shape: One(Pointer) },
-    Named { value: CL_COMMAND_GL_FENCE_SYNC_OBJECT_KHR, name: "CL_COMMAND_GL_FENCE_SYNC_OBJECT_KHR", shape: Unknown },
-    Named { value: CL_GL_OBJECT_TEXTURE2D_ARRAY, name: "CL_GL_OBJECT_TEXTURE2D_ARRAY", shape: Unknown },
-    Named { value: CL_GL_OBJECT_TEXTURE1D, name: "CL_GL_OBJECT_TEXTURE1D", shape: Unknown },
-    Named { value: CL_GL_OBJECT_TEXTURE1D_ARRAY, name: "CL_GL_OBJECT_TEXTURE1D_ARRAY", shape: Unknown },
-    Named { value: CL_GL_OBJECT_TEXTURE_BUFFER, name: "CL_GL_OBJECT_TEXTURE_BUFFER", shape: Unknown },
-    Named { value: CL_GL_NUM_SAMPLES, name: "CL_GL_NUM_SAMPLES", shape: One(Int) },
-    Named { value: CL_ADAPTER_D3D9_KHR, name: "CL_ADAPTER_D3D9_KHR", shape: Unknown },
-    Named { value: CL_ADAPTER_D3D9EX_KHR, name: "CL_ADAPTER_D3D9EX_KHR", shape: Unknown },
-    Named { value: CL_ADAPTER_DXVA_KHR, name: "CL_ADAPTER_DXVA_KHR", shape: Unknown },
-    Named { value: CL_PREFERRED_DEVICES_FOR_DX9_MEDIA_ADAPTER_KHR, name: "CL_PREFERRED_DEVICES_FOR_DX9_MEDIA_ADAPTER_KHR", shape: Unknown },
-    Named { value: CL_ALL_DEVICES_FOR_DX9_MEDIA_ADAPTER_KHR, name: "CL_ALL_DEVICES_FOR_DX9_MEDIA_ADAPTER_KHR", shape: Unknown },
-    Named { value: CL_CONTEXT_ADAPTER_D3D9_KHR, name: "CL_CONTEXT_ADAPTER_D3D9_KHR", shape: Unknown },
-    Named { value: CL_CONTEXT_ADAPTER_D3D9EX_KHR, name: "CL_CONTEXT_ADAPTER_D3D9EX_KHR", shape: Unknown },
-    Named { value: CL_CONTEXT_ADAPTER_DXVA_KHR, name: "CL_CONTEXT_ADAPTER_DXVA_KHR", shape: Unknown },
-    Named { value: CL_MEM_DX9_MEDIA_ADAPTER_TYPE_KHR, name: "CL_MEM_DX9_MEDIA_ADAPTER_TYPE_KHR", shape: One(Constant) },
-    Named { value: CL_MEM_DX9_MEDIA_SURFACE_INFO_KHR, name: "CL_MEM_DX9_MEDIA_SURFACE_INFO_KHR", shape: Unknown },
-    Named { value: CL_IMAGE_DX9_MEDIA_PLANE_KHR, name: "CL_IMAGE_DX9_MEDIA_PLANE_KHR", shape: One(Uint) },
-    Named { value: CL_COMMAND_ACQUIRE_DX9_MEDIA_SURFACES_KHR, name: "CL_COMMAND_ACQUIRE_DX9_MEDIA_SURFACES_KHR", shape: Unknown },
-    Named { value: CL_COMMAND_RELEASE_DX9_MEDIA_SURFACES_KHR, name: "CL_COMMAND_RELEASE_DX9_MEDIA_SURFACES_KHR", shape: Unknown },
-    Named { value: CL_COMMAND_ACQUIRE_EGL_OBJECTS_KHR, name: "CL_COMMAND_ACQUIRE_EGL_OBJECTS_KHR", shape: Unknown },
-    Named { value: CL_COMMAND_RELEASE_EGL_OBJECTS_KHR, name: "CL_COMMAND_RELEASE_EGL_OBJECTS_KHR", shape: Unknown },
-    Named { value: CL_COMMAND_EGL_FENCE_SYNC_OBJECT_KHR, name: "CL_COMMAND_EGL_FENCE_SYNC_OBJECT_KHR", shape: Unknown },
-    Named { value: CL_CONTEXT_MEMORY_INITIALIZE_KHR, name: "CL_CONTEXT_MEMORY_INITIALIZE_KHR", shape: One(Flags(ContextMemoryInitializeKhr)) },
-    Named { value: CL_DEVICE_TERMINATE_CAPABILITY_KHR, name: "CL_DEVICE_TERMINATE_CAPABILITY_KHR", shape: One(Flags(DeviceTerminateCapabilityKhr)) },
-    Named { value: CL_CONTEXT_TERMINATE_KHR, name: "CL_CONTEXT_TERMINATE_KHR", shape: One(Bool) },
-    Named { value: CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, name: "CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE", shape: One(Size) },
-    Named { value: CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE, name: "CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE", shape: One(Size) },
-    Named { value: CL_DEVICE_MAX_NAMED_BARRIER_COUNT_KHR, name: "CL_DEVICE_MAX_NAMED_BARRIER_COUNT_KHR", shape: One(Uint) },
-    Named { value: CL_PLATFORM_SEMAPHORE_TYPES_KHR, name: "CL_PLATFORM_SEMAPHORE_TYPES_KHR", shape: Many(Enum(SemaphoreTypeKhr)) },
-    Named { value: CL_PLATFORM_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR, name: "CL_PLATFORM_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR", shape: Many(Constant) },
-    Named { value: CL_PLATFORM_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR, name: "CL_PLATFORM_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR", shape: Many(Constant) },
-    Named { value: CL_SEMAPHORE_CONTEXT_KHR, name: "CL_SEMAPHORE_CONTEXT_KHR", shape: One(Handle(Context)) },
-    Named { value: CL_SEMAPHORE_REFERENCE_COUNT_KHR, name: "CL_SEMAPHORE_REFERENCE_COUNT_KHR", shape: One(Uint) },
-    Named { value: CL_SEMAPHORE_PROPERTIES_KHR, name: "CL_SEMAPHORE_PROPERTIES_KHR", shape: Pairs(Ulong) },
-    Named { value: CL_SEMAPHORE_PAYLOAD_KHR, name: "CL_SEMAPHORE_PAYLOAD_KHR", shape: One(Ulong) },
-    Named { value: CL_SEMAPHORE_TYPE_KHR, name: "CL_SEMAPHORE_TYPE_KHR", shape: One(Enum(SemaphoreTypeKhr)) },
-    Named { value: CL_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR, name: "CL_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR", shape: Many(Constant) },
-    Named { value: CL_COMMAND_SEMAPHORE_WAIT_KHR, name: "CL_COMMAND_SEMAPHORE_WAIT_KHR", shape: Unknown },
-    Named { value: CL_COMMAND_SEMAPHORE_SIGNAL_KHR, name: "CL_COMMAND_SEMAPHORE_SIGNAL_KHR", shape: Unknown },
-    Named { value: CL_PLATFORM_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR, name: "CL_PLATFORM_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR", shape: Many(Constant) },
-    Named { value: CL_COMMAND_ACQUIRE_EXTERNAL_MEM_OBJECTS_KHR, name: "CL_COMMAND_ACQUIRE_EXTERNAL_MEM_OBJECTS_KHR", shape: Unknown },
-    Named { value: CL_COMMAND_RELEASE_EXTERNAL_MEM_OBJECTS_KHR, name: "CL_COMMAND_RELEASE_EXTERNAL_MEM_OBJECTS_KHR", shape: Unknown },
-    Named { value: CL_DEVICE_SEMAPHORE_TYPES_KHR, name: "CL_DEVICE_SEMAPHORE_TYPES_KHR", shape: Many(Enum(SemaphoreTypeKhr)) },
-    Named { value: CL_DEVICE_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR, name: "CL_DEVICE_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR", shape: Many(Constant) },
-    Named { value: CL_DEVICE_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR, name: "CL_DEVICE_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR", shape: Many(Constant) },
-    Named { value: CL_DEVICE_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR, name: "CL_DEVICE_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR", shape: Many(Constant) },
-    Named { value: CL_MEM_DEVICE_HANDLE_LIST_KHR, name: "CL_MEM_DEVICE_HANDLE_LIST_KHR", shape: Many(Handle(Device)) },
-    Named { value: CL_DEVICE_EXTERNAL_MEMORY_IMPORT_ASSUME_LINEAR_IMAGES_HANDLE_TYPES_KHR, name: "CL_DEVICE_EXTERNAL_MEMORY_IMPORT_ASSUME_LINEAR_IMAGES_HANDLE_TYPES_KHR", shape: Many(Constant) },
-    Named { value: CL_SEMAPHORE_DEVICE_HANDLE_LIST_KHR, name: "CL_SEMAPHORE_DEVICE_HANDLE_LIST_KHR", shape: Many(Handle(Device)) },
-    Named { value: CL_SEMAPHORE_EXPORTABLE_KHR, name: "CL_SEMAPHORE_EXPORTABLE_KHR", shape: One(Bool) },
-    Named { value: CL_SEMAPHORE_HANDLE_OPAQUE_FD_KHR, name: "CL_SEMAPHORE_HANDLE_OPAQUE_FD_KHR", shape: Unknown },
-    Named { value: CL_SEMAPHORE_HANDLE_OPAQUE_WIN32_KHR, name: "CL_SEMAPHORE_HANDLE_OPAQUE_WIN32_KHR", shape: Unknown },
-    Named { value: CL_SEMAPHORE_HANDLE_OPAQUE_WIN32_KMT_KHR, name: "CL_SEMAPHORE_HANDLE_OPAQUE_WIN32_KMT_KHR", shape: Unknown },
-    Named { value: CL_SEMAPHORE_HANDLE_SYNC_FD_KHR, name: "CL_SEMAPHORE_HANDLE_SYNC_FD_KHR", shape: Unknown },
-    Named { value: CL_SEMAPHORE_HANDLE_D3D12_FENCE_KHR, name: "CL_SEMAPHORE_HANDLE_D3D12_FENCE_KHR", shape: Unknown },
-    Named { value: CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_FD_KHR, name: "CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_FD_KHR", shape: Unknown },
-    Named { value: CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_WIN32_KHR, name: "CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_WIN32_KHR", shape: Unknown },
-    Named { value: CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_WIN32_KMT_KHR, name: "CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_WIN32_KMT_KHR", shape: Unknown },
-    Named { value: CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR, name: "CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR", shape: Unknown },
-    Named { value: CL_SEMAPHORE_HANDLE_OPAQUE_WIN32_NAME_KHR, name: "CL_SEMAPHORE_HANDLE_OPAQUE_WIN32_NAME_KHR", shape: Unknown },
-    Named { value: CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_WIN32_NAME_KHR, name: "CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_WIN32_NAME_KHR", shape: Unknown },
-    Named { value: CL_EXTERNAL_MEMORY_HANDLE_ANDROID_HARDWARE_BUFFER_KHR, name: "CL_EXTERNAL_MEMORY_HANDLE_ANDROID_HARDWARE_BUFFER_KHR", shape: Unknown },
-    Named { value: CL_SVM_ALLOC_ASSOCIATED_DEVICE_HANDLE_KHR, name: "CL_SVM_ALLOC_ASSOCIATED_DEVICE_HANDLE_KHR", shape: One(Handle(Device)) },
-    Named { value: CL_SVM_ALLOC_ACCESS_FLAGS_KHR, name: "CL_SVM_ALLOC_ACCESS_FLAGS_KHR", shape: One(Flags(SvmAllocAccessFlagsKhr)) },
-    Named { value: CL_SVM_ALLOC_ALIGNMENT_KHR, name: "CL_SVM_ALLOC_ALIGNMENT_KHR", shape: One(Size) },
-    Named { value: CL_SVM_INFO_TYPE_INDEX_KHR, name: "CL_SVM_INFO_TYPE_INDEX_KHR", shape: One(Uint) },
-    Named { value: CL_SVM_INFO_CAPABILITIES_KHR, name: "CL_SVM_INFO_CAPABILITIES_KHR", shape: One(Flags(SvmCapabilitiesKhr)) },
-    Named { value: CL_SVM_INFO_PROPERTIES_KHR, name: "CL_SVM_INFO_PROPERTIES_KHR", shape: Unknown },
-    Named { value: CL_SVM_INFO_ACCESS_FLAGS_KHR, name: "CL_SVM_INFO_ACCESS_FLAGS_KHR", shape: One(Flags(SvmAllocAccessFlagsKhr)) },
-    Named { value: CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, name: "CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV", shape: One(Uint) },
-    Named { value: CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV, name: "CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV", shape: One(Uint) },
-    Named { value: CL_DEVICE_REGISTERS_PER_BLOCK_NV, name: "CL_DEVICE_REGISTERS_PER_BLOCK_NV", shape: One(Uint) },
-    Named { value: CL_DEVICE_WARP_SIZE_NV, name: "CL_DEVICE_WARP_SIZE_NV", shape: One(Uint) },
-    Named { value: CL_DEVICE_GPU_OVERLAP_NV, name: "CL_DEVICE_GPU_OVERLAP_NV", shape: One(Bool) },
-    Named { value: CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV, name: "CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV", shape: One(Bool) },
-    Named { value: CL_DEVICE_INTEGRATED_MEMORY_NV, name: "CL_DEVICE_INTEGRATED_MEMORY_NV", shape: One(Bool) },
-    Named { value: CL_D3D10_DEVICE_KHR, name: "CL_D3D10_DEVICE_KHR", shape: Unknown },
-    Named { value: CL_D3D10_DXGI_ADAPTER_KHR, name: "CL_D3D10_DXGI_ADAPTER_KHR", shape: Unknown },
-    Named { value: CL_PREFERRED_DEVICES_FOR_D3D10_KHR, name: "CL_PREFERRED_DEVICES_FOR_D3D10_KHR", shape: Unknown },
-    Named { value: CL_ALL_DEVICES_FOR_D3D10_KHR, name: "CL_ALL_DEVICES_FOR_D3D10_KHR", shape: Unknown },
-    Named { value: CL_CONTEXT_D3D10_DEVICE_KHR, name: "CL_CONTEXT_D3D10_DEVICE_KHR", shape: Unknown },
-    Named { value: CL_MEM_D3D10_RESOURCE_KHR, name: "CL_MEM_D3D10_RESOURCE_KHR", shape: Unknown },
-    Named { value: CL_IMAGE_D3D10_SUBRESOURCE_KHR, name: "CL_IMAGE_D3D10_SUBRESOURCE_KHR", shape: One(Uint) },
-    Named { value: CL_COMMAND_ACQUIRE_D3D10_OBJECTS_KHR, name: "CL_COMMAND_ACQUIRE_D3D10_OBJECTS_KHR", shape: Unknown },
-    Named { value: CL_COMMAND_RELEASE_D3D10_OBJECTS_KHR, name: "CL_COMMAND_RELEASE_D3D10_OBJECTS_KHR", shape: Unknown },
-    Named { value: CL_D3D11_DEVICE_KHR, name: "CL_D3D11_DEVICE_KHR", shape: Unknown },
-    Named { value: CL_D3D11_DXGI_ADAPTER_KHR, name: "CL_D3D11_DXGI_ADAPTER_KHR", shape: Unknown },
-    Named { value: CL_PREFERRED_DEVICES_FOR_D3D11_KHR, name: "CL_PREFERRED_DEVICES_FOR_D3D11_KHR", shape: Unknown },
-    Named { value: CL_ALL_DEVICES_FOR_D3D11_KHR, name: "CL_ALL_DEVICES_FOR_D3D11_KHR", shape: Unknown },
-    Named { value: CL_CONTEXT_D3D11_DEVICE_KHR, name: "CL_CONTEXT_D3D11_DEVICE_KHR", shape: Unknown },
-    Named { value: CL_MEM_D3D11_RESOURCE_KHR, name: "CL_MEM_D3D11_RESOURCE_KHR", shape: Unknown },
-    Named { value: CL_IMAGE_D3D11_SUBRESOURCE_KHR, name: "CL_IMAGE_D3D11_SUBRESOURCE_KHR", shape: One(Uint) },
-    Named { value: CL_COMMAND_ACQUIRE_D3D11_OBJECTS_KHR, name: "CL_COMMAND_ACQUIRE_D3D11_OBJECTS_KHR", shape: Unknown },
-    Named { value: CL_COMMAND_RELEASE_D3D11_OBJECTS_KHR, name: "CL_COMMAND_RELEASE_D3D11_OBJECTS_KHR", shape: Unknown },
-    Named { value: CL_D3D9_DEVICE_INTEL, name: "CL_D3D9_DEVICE_INTEL", shape: Unknown },
-    Named { value: CL_PREFERRED_DEVICES_FOR_DX9_INTEL, name: "CL_PREFERRED_DEVICES_FOR_DX9_INTEL", shape: Unknown },
-    Named { value: CL_ALL_DEVICES_FOR_DX9_INTEL, name: "CL_ALL_DEVICES_FOR_DX9_INTEL", shape: Unknown },
-    Named { value: CL_CONTEXT_D3D9_DEVICE_INTEL, name: "CL_CONTEXT_D3D9_DEVICE_INTEL", shape: Unknown },
-    Named { value: CL_MEM_DX9_RESOURCE_INTEL, name: "CL_MEM_DX9_RESOURCE_INTEL", shape: Unknown },
-    Named { value: CL_COMMAND_ACQUIRE_DX9_OBJECTS_INTEL, name: "CL_COMMAND_ACQUIRE_DX9_OBJECTS_INTEL", shape: Unknown },
-    Named { value: CL_COMMAND_RELEASE_DX9_OBJECTS_INTEL, name: "CL_COMMAND_RELEASE_DX9_OBJECTS_INTEL", shape: Unknown },
-    Named { value: CL_CONTEXT_D3D10_PREFER_SHARED_RESOURCES_KHR, name: "CL_CONTEXT_D3D10_PREFER_SHARED_RESOURCES_KHR", shape: One(Bool) },
-    Named { value: CL_CONTEXT_D3D11_PREFER_SHARED_RESOURCES_KHR, name: "CL_CONTEXT_D3D11_PREFER_SHARED_RESOURCES_KHR", shape: One(Bool) },
-    Named { value: CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_AMD, name: "CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_AMD", shape: Unknown },
-    Named { value: CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD, name: "CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD", shape: Unknown },
-    Named { value: CL_DEVICE_PREFERRED_CONSTANT_BUFFER_SIZE_AMD, name: "CL_DEVICE_PREFERRED_CONSTANT_BUFFER_SIZE_AMD", shape: Unknown },
-    Named { value: CL_DEVICE_PCIE_ID_AMD, name: "CL_DEVICE_PCIE_ID_AMD", shape: Unknown },
-    Named { value: CL_DEVICE_PROFILING_TIMER_OFFSET_AMD, name: "CL_DEVICE_PROFILING_TIMER_OFFSET_AMD", shape: Unknown },
-    Named { value: CL_DEVICE_TOPOLOGY_AMD, name: "CL_DEVICE_TOPOLOGY_AMD", shape: Unknown },
-    Named { value: CL_DEVICE_BOARD_NAME_AMD, name: "CL_DEVICE_BOARD_NAME_AMD", shape: Text },
-    Named { value: CL_DEVICE_GLOBAL_FREE_MEMORY_AMD, name: "CL_DEVICE_GLOBAL_FREE_MEMORY_AMD", shape: Unknown },
-    Named { value: CL_COMMAND_MIGRATE_MEM_OBJECT_EXT, name: "CL_COMMAND_MIGRATE_MEM_OBJECT_EXT", shape: One(Uint) },
-    Named { value: CL_DEVICE_SIMD_WIDTH_AMD, name: "CL_DEVICE_SIMD_WIDTH_AMD", shape: One(Uint) },
-    Named { value: CL_DEVICE_SIMD_INSTRUCTION_WIDTH_AMD, name: "CL_DEVICE_SIMD_INSTRUCTION_WIDTH_AMD", shape: One(Uint) },
-    Named { value: CL_DEVICE_WAVEFRONT_WIDTH_AMD, name: "CL_DEVICE_WAVEFRONT_WIDTH_AMD", shape: One(Uint) },
-    Named { value: CL_DEVICE_GLOBAL_MEM_CHANNELS_AMD, name: "CL_DEVICE_GLOBAL_MEM_CHANNELS_AMD", shape: One(Uint) },
-    Named { value: CL_DEVICE_GLOBAL_MEM_CHANNEL_BANKS_AMD, name: "CL_DEVICE_GLOBAL_MEM_CHANNEL_BANKS_AMD", shape: One(Uint) },
-    Named { value: CL_DEVICE_GLOBAL_MEM_CHANNEL_BANK_WIDTH_AMD, name: "CL_DEVICE_GLOBAL_MEM_CHANNEL_BANK_WIDTH_AMD", shape: One(Uint) },
-    Named { value: CL_DEVICE_LOCAL_MEM_SIZE_PER_COMPUTE_UNIT_AMD, name: "CL_DEVICE_LOCAL_MEM_SIZE_PER_COMPUTE_UNIT_AMD", shape: One(Uint) },
-    Named { value: CL_DEVICE_LOCAL_MEM_BANKS_AMD, name: "CL_DEVICE_LOCAL_MEM_BANKS_AMD", shape: One(Uint) },
-    Named { value: CL_DEVICE_THREAD_TRACE_SUPPORTED_AMD, name: "CL_DEVICE_THREAD_TRACE_SUPPORTED_AMD", shape: One(Bool) },
-    Named { value: CL_DEVICE_GFXIP_MAJOR_AMD, name: "CL_DEVICE_GFXIP_MAJOR_AMD", shape: One(Uint) },
-    Named { value: CL_DEVICE_GFXIP_MINOR_AMD, name: "CL_DEVICE_GFXIP_MINOR_AMD", shape: One(Uint) },
-    Named { value: CL_DEVICE_AVAILABLE_ASYNC_QUEUES_AMD, name: "CL_DEVICE_AVAILABLE_ASYNC_QUEUES_AMD", shape: Unknown },
-    Named { value: CL_DEVICE_PARTITION_EQUALLY_EXT, name: "CL_DEVICE_PARTITION_EQUALLY_EXT", shape: One(Uint) },
-    Named { value: CL_DEVICE_PARTITION_BY_COUNTS_EXT, name: "CL_DEVICE_PARTITION_BY_COUNTS_EXT", shape: Many(Uint) },
-    Named { value: CL_DEVICE_PARTITION_BY_NAMES_EXT, name: "CL_DEVICE_PARTITION_BY_NAMES_EXT", shape: Many(Uint) },
-    Named { value: CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN_EXT, name: "CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN_EXT", shape: Unknown },
-    Named { value: CL_DEVICE_PARENT_DEVICE_EXT, name: "CL_DEVICE_PARENT_DEVICE_EXT", shape: One(Handle(Device)) },
-    Named { value: CL_DEVICE_PARTITION_TYPES_EXT, name: "CL_DEVICE_PARTITION_TYPES_EXT", shape: Unknown },
-    Named { value: CL_DEVICE_AFFINITY_DOMAINS_EXT, name: "CL_DEVICE_AFFINITY_DOMAINS_EXT", shape: Unknown },
-    Named { value: CL_DEVICE_REFERENCE_COUNT_EXT, name: "CL_DEVICE_REFERENCE_COUNT_EXT", shape: One(Uint) },
-    Named { value: CL_DEVICE_PARTITION_STYLE_EXT, name: "CL_DEVICE_PARTITION_STYLE_EXT", shape: Unknown },
-    Named { value: CL_D3D9EX_DEVICE_INTEL, name: "CL_D3D9EX_DEVICE_INTEL", shape: Unknown },
-    Named { value: CL_DXVA_DEVICE_INTEL, name: "CL_DXVA_DEVICE_INTEL", shape: Unknown },
-    Named { value: CL_CONTEXT_D3D9EX_DEVICE_INTEL, name: "CL_CONTEXT_D3D9EX_DEVICE_INTEL", shape: Unknown },
-    Named { value: CL_CONTEXT_DXVA_DEVICE_INTEL, name: "CL_CONTEXT_DXVA_DEVICE_INTEL", shape: Unknown },
-    Named { value: CL_MEM_DX9_SHARED_HANDLE_INTEL, name: "CL_MEM_DX9_SHARED_HANDLE_INTEL", shape: Unknown },
-    Named { value: CL_IMAGE_DX9_PLANE_INTEL, name: "CL_IMAGE_DX9_PLANE_INTEL", shape: Unknown },
-    Named { value: CL_YUYV_INTEL, name: "CL_YUYV_INTEL", shape: Unknown },
-    Named { value: CL_UYVY_INTEL, name: "CL_UYVY_INTEL", shape: Unknown },
-    Named { value: CL_YVYU_INTEL, name: "CL_YVYU_INTEL", shape: Unknown },
-    Named { value: CL_VYUY_INTEL, name: "CL_VYUY_INTEL", shape: Unknown },
-    Named { value: CL_DEVICE_ME_VERSION_INTEL, name: "CL_DEVICE_ME_VERSION_INTEL", shape: Unknown },
-    Named { value: CL_ACCELERATOR_DESCRIPTOR_INTEL, name: "CL_ACCELERATOR_DESCRIPTOR_INTEL", shape: Unknown },
-    Named { value: CL_ACCELERATOR_REFERENCE_COUNT_INTEL, name: "CL_ACCELERATOR_REFERENCE_COUNT_INTEL", shape: One(Uint) },
-    Named { value: CL_ACCELERATOR_CONTEXT_INTEL, name: "CL_ACCELERATOR_CONTEXT_INTEL", shape: One(Handle(Context)) },
-    Named { value: CL_ACCELERATOR_TYPE_INTEL, name: "CL_ACCELERATOR_TYPE_INTEL", shape: Unknown },
-    Named { value: CL_VA_API_DISPLAY_INTEL, name: "CL_VA_API_DISPLAY_INTEL", shape: Unknown },
-    Named { value: CL_PREFERRED_DEVICES_FOR_VA_API_INTEL, name: "CL_PREFERRED_DEVICES_FOR_VA_API_INTEL", shape: Unknown },
-    Named { value: CL_ALL_DEVICES_FOR_VA_API_INTEL, name: "CL_ALL_DEVICES_FOR_VA_API_INTEL", shape: Unknown },
-    Named { value: CL_CONTEXT_VA_API_DISPLAY_INTEL, name: "CL_CONTEXT_VA_API_DISPLAY_INTEL", shape: One(Pointer) },
-    Named { value: CL_MEM_VA_API_MEDIA_SURFACE_INTEL, name: "CL_MEM_VA_API_MEDIA_SURFACE_INTEL", shape: Unknown },
-    Named { value: CL_IMAGE_VA_API_PLANE_INTEL, name: "CL_IMAGE_VA_API_PLANE_INTEL", shape: Unknown },
-    Named { value: CL_COMMAND_ACQUIRE_VA_API_MEDIA_SURFACES_INTEL, name: "CL_COMMAND_ACQUIRE_VA_API_MEDIA_SURFACES_INTEL", shape: Unknown },
-    Named { value: CL_COMMAND_RELEASE_VA_API_MEDIA_SURFACES_INTEL, name: "CL_COMMAND_RELEASE_VA_API_MEDIA_SURFACES_INTEL", shape: Unknown },
-    Named { value: CL_DEVICE_EXT_MEM_PADDING_IN_BYTES_QCOM, name: "CL_DEVICE_EXT_MEM_PADDING_IN_BYTES_QCOM", shape: Unknown },
-    Named { value: CL_DEVICE_PAGE_SIZE_QCOM, name: "CL_DEVICE_PAGE_SIZE_QCOM", shape: Unknown },
-    Named { value: CL_IMAGE_ROW_ALIGNMENT_QCOM, name: "CL_IMAGE_ROW_ALIGNMENT_QCOM", shape: Unknown },
-    Named { value: CL_IMAGE_SLICE_ALIGNMENT_QCOM, name: "CL_IMAGE_SLICE_ALIGNMENT_QCOM", shape: Unknown },
-    Named { value: CL_MEM_HOST_UNCACHED_QCOM, name: "CL_MEM_HOST_UNCACHED_QCOM", shape: Unknown },
-    Named { value: CL_MEM_HOST_WRITEBACK_QCOM, name: "CL_MEM_HOST_WRITEBACK_QCOM", shape: Unknown },
-    Named { value: CL_MEM_HOST_WRITETHROUGH_QCOM, name: "CL_MEM_HOST_WRITETHROUGH_QCOM", shape: Unknown },
-    Named { value: CL_MEM_HOST_WRITE_COMBINING_QCOM, name: "CL_MEM_HOST_WRITE_COMBINING_QCOM", shape: Unknown },
-    Named { value: CL_MEM_ION_HOST_PTR_QCOM, name: "CL_MEM_ION_HOST_PTR_QCOM", shape: Unknown },
-    Named { value: CL_MEM_HOST_IOCOHERENT_QCOM, name: "CL_MEM_HOST_IOCOHERENT_QCOM", shape: Unknown },
-    Named { value: CL_PRINTF_CALLBACK_ARM, name: "CL_PRINTF_CALLBACK_ARM", shape: One(Pointer) },
-    Named { value: CL_PRINTF_BUFFERSIZE_ARM, name: "CL_PRINTF_BUFFERSIZE_ARM", shape: One(Size) },
-    Named { value: CL_IMPORT_TYPE_ARM, name: "CL_IMPORT_TYPE_ARM", shape: Unknown },
-    Named { value: CL_IMPORT_TYPE_HOST_ARM, name: "CL_IMPORT_TYPE_HOST_ARM", shape: Unknown },
-    Named { value: CL_IMPORT_TYPE_DMA_BUF_ARM, name: "CL_IMPORT_TYPE_DMA_BUF_ARM", shape: Unknown },
-    Named { value: CL_IMPORT_TYPE_PROTECTED_ARM, name: "CL_IMPORT_TYPE_PROTECTED_ARM", shape: Unknown },
-    Named { value: CL_DEVICE_SVM_CAPABILITIES_ARM, name: "CL_DEVICE_SVM_CAPABILITIES_ARM", shape: Unknown },
-    Named { value: CL_MEM_USES_SVM_POINTER_ARM, name: "CL_MEM_USES_SVM_POINTER_ARM", shape: One(Bool) },
-    Named { value: CL_KERNEL_EXEC_INFO_SVM_PTRS_ARM, name: "CL_KERNEL_EXEC_INFO_SVM_PTRS_ARM", shape: Many(Pointer) },
-    Named { value: CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM_ARM, name: "CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM_ARM", shape: Unknown },
-    Named { value: CL_COMMAND_SVM_FREE_ARM, name: "CL_COMMAND_SVM_FREE_ARM", shape: Unknown },
-    Named { value: CL_COMMAND_SVM_MEMCPY_ARM, name: "CL_COMMAND_SVM_MEMCPY_ARM", shape: Unknown },
-    Named { value: CL_COMMAND_SVM_MEMFILL_ARM, name: "CL_COMMAND_SVM_MEMFILL_ARM", shape: Unknown },
-    Named { value: CL_COMMAND_SVM_MAP_ARM, name: "CL_COMMAND_SVM_MAP_ARM", shape: Unknown },
-    Named { value: CL_COMMAND_SVM_UNMAP_ARM, name: "CL_COMMAND_SVM_UNMAP_ARM", shape: Unknown },
-    Named { value: CL_DEVICE_COMPUTE_UNITS_BITFIELD_ARM, name: "CL_DEVICE_COMPUTE_UNITS_BITFIELD_ARM", shape: Unknown },
-    Named { value: CL_CONTEXT_PERF_HINT_QCOM, name: "CL_CONTEXT_PERF_HINT_QCOM", shape: One(Constant) },
-    Named { value: CL_PERF_HINT_HIGH_QCOM, name: "CL_PERF_HINT_HIGH_QCOM", shape: Unknown },
-    Named { value: CL_PERF_HINT_NORMAL_QCOM, name: "CL_PERF_HINT_NORMAL_QCOM", shape: Unknown },
-    Named { value: CL_PERF_HINT_LOW_QCOM, name: "CL_PERF_HINT_LOW_QCOM", shape: Unknown },
-    Named { value: CL_MEM_ANDROID_NATIVE_BUFFER_HOST_PTR_QCOM, name: "CL_MEM_ANDROID_NATIVE_BUFFER_HOST_PTR_QCOM", shape: Unknown },
-    Named { value: CL_NV21, name: "CL_NV21", shape: Unknown },
-    Named { value: CL_YV12, name: "CL_YV12", shape: Unknown },
-    Named { value: CL_COMMAND_ACQUIRE_GRALLOC_OBJECTS_IMG, name: "CL_COMMAND_ACQUIRE_GRALLOC_OBJECTS_IMG", shape: Unknown },
-    Named { value: CL_COMMAND_RELEASE_GRALLOC_OBJECTS_IMG, name: "CL_COMMAND_RELEASE_GRALLOC_OBJECTS_IMG", shape: Unknown },
-    Named { value: CL_GRALLOC_RESOURCE_NOT_ACQUIRED_IMG, name: "CL_GRALLOC_RESOURCE_NOT_ACQUIRED_IMG", shape: Unknown },
-    Named { value: CL_INVALID_GRALLOC_OBJECT_IMG, name: "CL_INVALID_GRALLOC_OBJECT_IMG", shape: Unknown },
-    Named { value: CL_COMMAND_GENERATE_MIPMAP_IMG, name: "CL_COMMAND_GENERATE_MIPMAP_IMG", shape: Unknown },
-    Named { value: CL_MEM_ALLOC_FLAGS_IMG, name: "CL_MEM_ALLOC_FLAGS_IMG", shape: One(Flags(MemAllocFlagsImg)) },
-    Named { value: CL_DEVICE_MEMORY_CAPABILITIES_IMG, name: "CL_DEVICE_MEMORY_CAPABILITIES_IMG", shape: One(Flags(MemAllocFlagsImg)) },
-    Named { value: CL_CONTEXT_SAFETY_PROPERTIES_IMG, name: "CL_CONTEXT_SAFETY_PROPERTIES_IMG", shape: One(Flags(ContextSafetyPropertiesImg)) },
-    Named { value: CL_DEVICE_WORKGROUP_PROTECTION_SVM_CAPABILITIES_IMG, name: "CL_DEVICE_WORKGROUP_PROTECTION_SVM_CAPABILITIES_IMG", shape: One(Flags(DeviceSvmCapabilities)) },
-    Named { value: CL_DEVICE_WORKGROUP_PROTECTION_DEVICE_ENQUEUE_CAPABILITIES_IMG, name: "CL_DEVICE_WORKGROUP_PROTECTION_DEVICE_ENQUEUE_CAPABILITIES_IMG", shape: One(Flags(DeviceDeviceEnqueueCapabilities)) },
-    Named { value: CL_DEVICE_SAFETY_MEM_SIZE_IMG, name: "CL_DEVICE_SAFETY_MEM_SIZE_IMG", shape: One(Ulong) },
-    Named { value: CL_ECC_RECOVERED_IMG, name: "CL_ECC_RECOVERED_IMG", shape: Unknown },
-    Named { value: CL_DEVICE_SPIR_VERSIONS, name: "CL_DEVICE_SPIR_VERSIONS", shape: Text },
-    Named { value: CL_PROGRAM_BINARY_TYPE_INTERMEDIATE, name: "CL_PROGRAM_BINARY_TYPE_INTERMEDIATE", shape: Unknown },
-    Named { value: CL_DEVICE_SIMULTANEOUS_INTEROPS_INTEL, name: "CL_DEVICE_SIMULTANEOUS_INTEROPS_INTEL", shape: Unknown },
-    Named { value: CL_DEVICE_NUM_SIMULTANEOUS_INTEROPS_INTEL, name: "CL_DEVICE_NUM_SIMULTANEOUS_INTEROPS_INTEL", shape: Unknown },
-    Named { value: CL_CONTEXT_SHOW_DIAGNOSTICS_INTEL, name: "CL_CONTEXT_SHOW_DIAGNOSTICS_INTEL", shape: Unknown },
-    Named { value: CL_EGL_YUV_PLANE_INTEL, name: "CL_EGL_YUV_PLANE_INTEL", shape: Unknown },
-    Named { value: CL_DEVICE_SUB_GROUP_SIZES_INTEL, name: "CL_DEVICE_SUB_GROUP_SIZES_INTEL", shape: Many(Size) },
-    Named { value: CL_KERNEL_SPILL_MEM_SIZE_INTEL, name: "CL_KERNEL_SPILL_MEM_SIZE_INTEL", shape: One(Ulong) },
-    Named { value: CL_KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL, name: "CL_KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL", shape: One(Size) },
-    Named { value: CL_DEVICE_AVC_ME_VERSION_INTEL, name: "CL_DEVICE_AVC_ME_VERSION_INTEL", shape: Unknown },
-    Named { value: CL_DEVICE_AVC_ME_SUPPORTS_TEXTURE_SAMPLER_USE_INTEL, name: "CL_DEVICE_AVC_ME_SUPPORTS_TEXTURE_SAMPLER_USE_INTEL", shape: Unknown },
-    Named { value: CL_DEVICE_AVC_ME_SUPPORTS_PREEMPTION_INTEL, name: "CL_DEVICE_AVC_ME_SUPPORTS_PREEMPTION_INTEL", shape: Unknown },
-    Named { value: CL_NV12_INTEL, name: "CL_NV12_INTEL", shape: Unknown },
-    Named { value: CL_DEVICE_PCI_BUS_INFO_KHR, name: "CL_DEVICE_PCI_BUS_INFO_KHR", shape: One(Struct(PciBusInfo)) },
-    Named { value: CL_DEVICE_PLANAR_YUV_MAX_WIDTH_INTEL, name: "CL_DEVICE_PLANAR_YUV_MAX_WIDTH_INTEL", shape: One(Size) },
-    Named { value: CL_DEVICE_PLANAR_YUV_MAX_HEIGHT_INTEL, name: "CL_DEVICE_PLANAR_YUV_MAX_HEIGHT_INTEL", shape: One(Size) },
-    Named { value: CL_DEVICE_QUEUE_FAMILY_PROPERTIES_INTEL, name: "CL_DEVICE_QUEUE_FAMILY_PROPERTIES_INTEL", shape: Many(Struct(QueueFamily)) },
-    Named { value: CL_QUEUE_FAMILY_INTEL, name: "CL_QUEUE_FAMILY_INTEL", shape: One(Uint) },
-    Named { value: CL_QUEUE_INDEX_INTEL, name: "CL_QUEUE_INDEX_INTEL", shape: One(Uint) },
-    Named { value: CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL, name: "CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL", shape: One(Flags(DeviceUnifiedSharedMemoryCapabilitiesIntel)) },
-    Named { value: CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL, name: "CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL", shape: One(Flags(DeviceUnifiedSharedMemoryCapabilitiesIntel)) },
-    Named { value: CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL, name: "CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL", shape: One(Flags(DeviceUnifiedSharedMemoryCapabilitiesIntel)) },
-    Named { value: CL_DEVICE_CROSS_DEVICE_SHARED_MEM_CAPABILITIES_INTEL, name: "CL_DEVICE_CROSS_DEVICE_SHARED_MEM_CAPABILITIES_INTEL", shape: One(Flags(DeviceUnifiedSharedMemoryCapabilitiesIntel)) },
-    Named { value: CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL, name: "CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL", shape: One(Flags(DeviceUnifiedSharedMemoryCapabilitiesIntel)) },
-    Named { value: CL_MEM_ALLOC_FLAGS_INTEL, name: "CL_MEM_ALLOC_FLAGS_INTEL", shape: One(Flags(MemAllocFlagsIntel)) },
-    Named { value: CL_MEM_TYPE_UNKNOWN_INTEL, name: "CL_MEM_TYPE_UNKNOWN_INTEL", shape: Unknown },
-    Named { value: CL_MEM_TYPE_HOST_INTEL, name: "CL_MEM_TYPE_HOST_INTEL", shape: Unknown },
-    Named { value: CL_MEM_TYPE_DEVICE_INTEL, name: "CL_MEM_TYPE_DEVICE_INTEL", shape: Unknown },
-    Named { value: CL_MEM_TYPE_SHARED_INTEL, name: "CL_MEM_TYPE_SHARED_INTEL", shape: Unknown },
-    Named { value: CL_MEM_ALLOC_TYPE_INTEL, name: "CL_MEM_ALLOC_TYPE_INTEL", shape: One(Constant) },
-    Named { value: CL_SVM_INFO_BASE_PTR_KHR, name: "CL_SVM_INFO_BASE_PTR_KHR", shape: One(Pointer) },
-    Named { value: CL_SVM_INFO_SIZE_KHR, name: "CL_SVM_INFO_SIZE_KHR", shape: One(Size) },
-    Named { value: CL_MEM_ALLOC_DEVICE_INTEL, name: "CL_MEM_ALLOC_DEVICE_INTEL", shape: One(Handle(Device)) },
-    Named { value: CL_MEM_ALLOC_BUFFER_LOCATION_INTEL, name: "CL_MEM_ALLOC_BUFFER_LOCATION_INTEL", shape: One(Uint) },
-    Named { value: CL_DEVICE_JOB_SLOTS_ARM, name: "CL_DEVICE_JOB_SLOTS_ARM", shape: Unknown },
-    Named { value: CL_QUEUE_JOB_SLOT_ARM, name: "CL_QUEUE_JOB_SLOT_ARM", shape: Unknown },
-    Named { value: CL_IMPORT_TYPE_ANDROID_HARDWARE_BUFFER_ARM, name: "CL_IMPORT_TYPE_ANDROID_HARDWARE_BUFFER_ARM", shape: Unknown },
-    Named { value: CL_IMPORT_DMA_BUF_DATA_CONSISTENCY_WITH_HOST_ARM, name: "CL_IMPORT_DMA_BUF_DATA_CONSISTENCY_WITH_HOST_ARM", shape: Unknown },
-    Named { value: CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_ARM, name: "CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_ARM", shape: One(Flags(DeviceSchedulingControlsCapabilitiesArm)) },
-    Named { value: CL_KERNEL_EXEC_INFO_WORKGROUP_BATCH_SIZE_ARM, name: "CL_KERNEL_EXEC_INFO_WORKGROUP_BATCH_SIZE_ARM", shape: One(Uint) },
-    Named { value: CL_KERNEL_EXEC_INFO_WORKGROUP_BATCH_SIZE_MODIFIER_ARM, name: "CL_KERNEL_EXEC_INFO_WORKGROUP_BATCH_SIZE_MODIFIER_ARM", shape: One(Int) },
-    Named { value: CL_QUEUE_KERNEL_BATCHING_ARM, name: "CL_QUEUE_KERNEL_BATCHING_ARM", shape: One(Bool) },
-    Named { value: CL_KERNEL_EXEC_INFO_WARP_COUNT_LIMIT_ARM, name: "CL_KERNEL_EXEC_INFO_WARP_COUNT_LIMIT_ARM", shape: One(Uint) },
-    Named { value: CL_KERNEL_MAX_WARP_COUNT_ARM, name: "CL_KERNEL_MAX_WARP_COUNT_ARM", shape: One(Uint) },
-    Named { value: CL_DEVICE_MAX_WARP_COUNT_ARM, name: "CL_DEVICE_MAX_WARP_COUNT_ARM", shape: One(Uint) },
-    Named { value: CL_DEVICE_SUPPORTED_REGISTER_ALLOCATIONS_ARM, name: "CL_DEVICE_SUPPORTED_REGISTER_ALLOCATIONS_ARM", shape: Many(Int) },
-    Named { value: CL_QUEUE_DEFERRED_FLUSH_ARM, name: "CL_QUEUE_DEFERRED_FLUSH_ARM", shape: One(Bool) },
-    Named { value: CL_EVENT_COMMAND_TERMINATION_REASON_ARM, name: "CL_EVENT_COMMAND_TERMINATION_REASON_ARM", shape: One(Enum(CommandTerminationReasonArm)) },
-    Named { value: CL_DEVICE_CONTROLLED_TERMINATION_CAPABILITIES_ARM, name: "CL_DEVICE_CONTROLLED_TERMINATION_CAPABILITIES_ARM", shape: One(Flags(DeviceControlledTerminationCapabilitiesArm)) },
-    Named { value: CL_IMPORT_ANDROID_HARDWARE_BUFFER_PLANE_INDEX_ARM, name: "CL_IMPORT_ANDROID_HARDWARE_BUFFER_PLANE_INDEX_ARM", shape: Unknown },
-    Named { value: CL_IMPORT_ANDROID_HARDWARE_BUFFER_LAYER_INDEX_ARM, name: "CL_IMPORT_ANDROID_HARDWARE_BUFFER_LAYER_INDEX_ARM", shape: Unknown },
-    Named { value: CL_KERNEL_EXEC_INFO_COMPUTE_UNIT_MAX_QUEUED_BATCHES_ARM, name: "CL_KERNEL_EXEC_INFO_COMPUTE_UNIT_MAX_QUEUED_BATCHES_ARM", shape: One(Uint) },
-    Named { value: CL_QUEUE_COMPUTE_UNIT_LIMIT_ARM, name: "CL_QUEUE_COMPUTE_UNIT_LIMIT_ARM", shape: One(Uint) },
-    Named { value: CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL, name: "CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL", shape: One(Bool) },
-    Named { value: CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL, name: "CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL", shape: One(Bool) },
-    Named { value: CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL, name: "CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL", shape: One(Bool) },
-    Named { value: CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL, name: "CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL", shape: Many(Pointer) },
-    Named { value: CL_COMMAND_MEMFILL_INTEL, name: "CL_COMMAND_MEMFILL_INTEL", shape: Unknown },
-    Named { value: CL_COMMAND_MEMCPY_INTEL, name: "CL_COMMAND_MEMCPY_INTEL", shape: Unknown },
-    Named { value: CL_COMMAND_MIGRATEMEM_INTEL, name: "CL_COMMAND_MIGRATEMEM_INTEL", shape: Unknown },
-    Named { value: CL_COMMAND_MEMADVISE_INTEL, name: "CL_COMMAND_MEMADVISE_INTEL", shape: Unknown },
-    Named { value: CL_KERNEL_ARG_HOST_ACCESSIBLE_PIPE_INTEL, name: "CL_KERNEL_ARG_HOST_ACCESSIBLE_PIPE_INTEL", shape: Unknown },
-    Named { value: CL_DEVICE_MAX_HOST_READ_PIPES_INTEL, name: "CL_DEVICE_MAX_HOST_READ_PIPES_INTEL", shape: Unknown },
-    Named { value: CL_DEVICE_MAX_HOST_WRITE_PIPES_INTEL, name: "CL_DEVICE_MAX_HOST_WRITE_PIPES_INTEL", shape: Unknown },
-    Named { value: CL_MEM_CHANNEL_INTEL, name: "CL_MEM_CHANNEL_INTEL", shape: Unknown },
-    Named { value: CL_COMMAND_READ_HOST_PIPE_INTEL, name: "CL_COMMAND_READ_HOST_PIPE_INTEL", shape: Unknown },
-    Named { value: CL_COMMAND_WRITE_HOST_PIPE_INTEL, name: "CL_COMMAND_WRITE_HOST_PIPE_INTEL", shape: Unknown },
-    Named { value: CL_PROGRAM_NUM_HOST_PIPES_INTEL, name: "CL_PROGRAM_NUM_HOST_PIPES_INTEL", shape: One(Size) },
-    Named { value: CL_PROGRAM_HOST_PIPE_NAMES_INTEL, name: "CL_PROGRAM_HOST_PIPE_NAMES_INTEL", shape: Text },
-    Named { value: CL_MEM_LOCALLY_UNCACHED_RESOURCE_INTEL, name: "CL_MEM_LOCALLY_UNCACHED_RESOURCE_INTEL", shape: Unknown },
-    Named { value: CL_MEM_DEVICE_ID_INTEL, name: "CL_MEM_DEVICE_ID_INTEL", shape: Unknown },
-    Named { value: CL_SVM_ALLOC_EXTERNAL_MEMORY_DMA_BUF_VIRTUAL_ADDRESS_IMG, name: "CL_SVM_ALLOC_EXTERNAL_MEMORY_DMA_BUF_VIRTUAL_ADDRESS_IMG", shape: Unknown },
-    Named { value: CL_SVM_ALLOC_EXTERNAL_MEMORY_DMA_BUF_IMG, name: "CL_SVM_ALLOC_EXTERNAL_MEMORY_DMA_BUF_IMG", shape: Unknown },
-    Named { value: CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_IMG, name: "CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_IMG", shape: Unknown },
-    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_IMG, name: "CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_IMG", shape: Unknown },
-    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_ARBITRATION_ALGORITHM_IMG, name: "CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_ARBITRATION_ALGORITHM_IMG", shape: Unknown },
-    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_LINEAR_ORDER_IMG, name: "CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_LINEAR_ORDER_IMG", shape: Unknown },
-    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_MORTON_ORDER_IMG, name: "CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_MORTON_ORDER_IMG", shape: Unknown },
-    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_TWOD_MORTON_ORDER_IMG, name: "CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_TWOD_MORTON_ORDER_IMG", shape: Unknown },
-    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_THREED_MORTON_ORDER_IMG, name: "CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_THREED_MORTON_ORDER_IMG", shape: Unknown },
-    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_ARBITRATION_ALGORITHM_TASK_DEMAND_IMG, name: "CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_ARBITRATION_ALGORITHM_TASK_DEMAND_IMG", shape: Unknown },
-    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_ARBITRATION_ALGORITHM_ROUND_ROBIN_IMG, name: "CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_ARBITRATION_ALGORITHM_ROUND_ROBIN_IMG", shape: Unknown },
-    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_EXECUTE_COUNT_IMG, name: "CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_EXECUTE_COUNT_IMG", shape: Unknown },
-    Named { value: CL_DEVICE_CXX_FOR_OPENCL_NUMERIC_VERSION_EXT, name: "CL_DEVICE_CXX_FOR_OPENCL_NUMERIC_VERSION_EXT", shape: One(Version) },
-    Named { value: CL_DEVICE_SINGLE_FP_ATOMIC_CAPABILITIES_EXT, name: "CL_DEVICE_SINGLE_FP_ATOMIC_CAPABILITIES_EXT", shape: One(Flags(DeviceFpAtomicCapabilitiesExt)) },
-    Named { value: CL_DEVICE_DOUBLE_FP_ATOMIC_CAPABILITIES_EXT, name: "CL_DEVICE_DOUBLE_FP_ATOMIC_CAPABILITIES_EXT", shape: One(Flags(DeviceFpAtomicCapabilitiesExt)) },
-    Named { value: CL_DEVICE_HALF_FP_ATOMIC_CAPABILITIES_EXT, name: "CL_DEVICE_HALF_FP_ATOMIC_CAPABILITIES_EXT", shape: One(Flags(DeviceFpAtomicCapabilitiesExt)) },
-    Named { value: CL_LAYER_API_VERSION, name: "CL_LAYER_API_VERSION", shape: Unknown },
-    Named { value: CL_LAYER_NAME, name: "CL_LAYER_NAME", shape: Unknown },
-    Named { value: CL_DEVICE_IP_VERSION_INTEL, name: "CL_DEVICE_IP_VERSION_INTEL", shape: One(Version) },
-    Named { value: CL_DEVICE_ID_INTEL, name: "CL_DEVICE_ID_INTEL", shape: One(Uint) },
-    Named { value: CL_DEVICE_NUM_SLICES_INTEL, name: "CL_DEVICE_NUM_SLICES_INTEL", shape: One(Uint) },
-    Named { value: CL_DEVICE_NUM_SUB_SLICES_PER_SLICE_INTEL, name: "CL_DEVICE_NUM_SUB_SLICES_PER_SLICE_INTEL", shape: One(Uint) },
-    Named { value: CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL, name: "CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL", shape: One(Uint) },
-    Named { value: CL_DEVICE_NUM_THREADS_PER_EU_INTEL, name: "CL_DEVICE_NUM_THREADS_PER_EU_INTEL", shape: One(Uint) },
-    Named { value: CL_DEVICE_FEATURE_CAPABILITIES_INTEL, name: "CL_DEVICE_FEATURE_CAPABILITIES_INTEL", shape: One(Flags(DeviceFeatureCapabilitiesIntel)) },
-    Named { value: CL_KERNEL_ALLOCATIONS_INFO_INTEL, name: "CL_KERNEL_ALLOCATIONS_INFO_INTEL", shape: Unknown },
-    Named { value: CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT, name: "CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT", shape: One(Bool) },
-    Named { value: CL_MEM_DEVICE_ADDRESS_EXT, name: "CL_MEM_DEVICE_ADDRESS_EXT", shape: Many(Ulong) },
-    Named { value: CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT, name: "CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT", shape: Many(Ulong) },
+    Named { value: CL_PLATFORM_PROFILE, name: Name(2796, 19), shape: Text },
+    Named { value: CL_PLATFORM_VERSION, name: Name(2815, 19), shape: Text },
+    Named { value: CL_PLATFORM_NAME, name: Name(2834, 16), shape: Text },
+    Named { value: CL_PLATFORM_VENDOR, name: Name(2850, 18), shape: Text },
+    Named { value: CL_PLATFORM_EXTENSIONS, name: Name(2868, 22), shape: Text },
+    Named { value: CL_PLATFORM_HOST_TIMER_RESOLUTION, name: Name(2890, 33), shape: One(Ulong) },
+    Named { value: CL_PLATFORM_NUMERIC_VERSION, name: Name(2923, 27), shape: One(Version) },
+    Named { value: CL_PLATFORM_EXTENSIONS_WITH_VERSION, name: Name(2950, 35), shape: Many(Struct(NameVersion)) },
+    Named { value: CL_PLATFORM_COMMAND_BUFFER_CAPABILITIES_KHR, name: Name(2985, 43), shape: One(Flags(PlatformCommandBufferCapabilitiesKhr)) },
+    Named { value: CL_PLATFORM_SVM_TYPE_CAPABILITIES_KHR, name: Name(3028, 37), shape: Many(Flags(SvmCapabilitiesKhr)) },
+    Named { value: CL_PLATFORM_ICD_SUFFIX_KHR, name: Name(3065, 26), shape: Text },
+    Named { value: CL_PLATFORM_UNLOADABLE_KHR, name: Name(3091, 26), shape: One(Bool) },
+    Named { value: CL_DEVICE_TYPE, name: Name(3117, 14), shape: One(Flags(DeviceType)) },
+    Named { value: CL_DEVICE_VENDOR_ID, name: Name(3131, 19), shape: One(Uint) },
+    Named { value: CL_DEVICE_MAX_COMPUTE_UNITS, name: Name(3150, 27), shape: One(Uint) },
+    Named { value: CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS, name: Name(3177, 34), shape: One(Uint) },
+    Named { value: CL_DEVICE_MAX_WORK_GROUP_SIZE, name: Name(3211, 29), shape: One(Size) },
+    Named { value: CL_DEVICE_MAX_WORK_ITEM_SIZES, name: Name(3240, 29), shape: Many(Size) },
+    Named { value: CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR, name: Name(3269, 37), shape: One(Uint) },
+    Named { value: CL_DEVICE_PREFERRED_VECTOR_WIDTH_SHORT, name: Name(3306, 38), shape: One(Uint) },
+    Named { value: CL_DEVICE_PREFERRED_VECTOR_WIDTH_INT, name: Name(3344, 36), shape: One(Uint) },
+    Named { value: CL_DEVICE_PREFERRED_VECTOR_WIDTH_LONG, name: Name(3380, 37), shape: One(Uint) },
+    Named { value: CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT, name: Name(3417, 38), shape: One(Uint) },
+    Named { value: CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE, name: Name(3455, 39), shape: One(Uint) },
+    Named { value: CL_DEVICE_MAX_CLOCK_FREQUENCY, name: Name(3494, 29), shape: One(Uint) },
+    Named { value: CL_DEVICE_ADDRESS_BITS, name: Name(3523, 22), shape: One(Uint) },
+    Named { value: CL_DEVICE_MAX_READ_IMAGE_ARGS, name: Name(3545, 29), shape: One(Uint) },
+    Named { value: CL_DEVICE_MAX_WRITE_IMAGE_ARGS, name: Name(3574, 30), shape: One(Uint) },
+    Named { value: CL_DEVICE_MAX_MEM_ALLOC_SIZE, name: Name(3604, 28), shape: One(Ulong) },
+    Named { value: CL_DEVICE_IMAGE2D_MAX_WIDTH, name: Name(3632, 27), shape: One(Size) },
+    Named { value: CL_DEVICE_IMAGE2D_MAX_HEIGHT, name: Name(3659, 28), shape: One(Size) },
+    Named { value: CL_DEVICE_IMAGE3D_MAX_WIDTH, name: Name(3687, 27), shape: One(Size) },
+    Named { value: CL_DEVICE_IMAGE3D_MAX_HEIGHT, name: Name(3714, 28), shape: One(Size) },
+    Named { value: CL_DEVICE_IMAGE3D_MAX_DEPTH, name: Name(3742, 27), shape: One(Size) },
+    Named { value: CL_DEVICE_IMAGE_SUPPORT, name: Name(3769, 23), shape: One(Bool) },
+    Named { value: CL_DEVICE_MAX_PARAMETER_SIZE, name: Name(3792, 28), shape: One(Size) },
+    Named { value: CL_DEVICE_MAX_SAMPLERS, name: Name(3820, 22), shape: One(Uint) },
+    Named { value: CL_DEVICE_MEM_BASE_ADDR_ALIGN, name: Name(3842, 29), shape: One(Uint) },
+    Named { value: CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE, name: Name(3871, 34), shape: One(Uint) },
+    Named { value: CL_DEVICE_SINGLE_FP_CONFIG, name: Name(3905, 26), shape: One(Flags(DeviceFpConfig)) },
+    Named { value: CL_DEVICE_GLOBAL_MEM_CACHE_TYPE, name: Name(3931, 31), shape: One(Enum(DeviceMemCacheType)) },
+    Named { value: CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE, name: Name(3962, 35), shape: One(Uint) },
+    Named { value: CL_DEVICE_GLOBAL_MEM_CACHE_SIZE, name: Name(3997, 31), shape: One(Ulong) },
+    Named { value: CL_DEVICE_GLOBAL_MEM_SIZE, name: Name(4028, 25), shape: One(Ulong) },
+    Named { value: CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE, name: Name(4053, 34), shape: One(Ulong) },
+    Named { value: CL_DEVICE_MAX_CONSTANT_ARGS, name: Name(4087, 27), shape: One(Uint) },
+    Named { value: CL_DEVICE_LOCAL_MEM_TYPE, name: Name(4114, 24), shape: One(Enum(DeviceLocalMemType)) },
+    Named { value: CL_DEVICE_LOCAL_MEM_SIZE, name: Name(4138, 24), shape: One(Ulong) },
+    Named { value: CL_DEVICE_ERROR_CORRECTION_SUPPORT, name: Name(4162, 34), shape: One(Bool) },
+    Named { value: CL_DEVICE_PROFILING_TIMER_RESOLUTION, name: Name(4196, 36), shape: One(Size) },
+    Named { value: CL_DEVICE_ENDIAN_LITTLE, name: Name(4232, 23), shape: One(Bool) },
+    Named { value: CL_DEVICE_AVAILABLE, name: Name(4255, 19), shape: One(Bool) },
+    Named { value: CL_DEVICE_COMPILER_AVAILABLE, name: Name(4274, 28), shape: One(Bool) },
+    Named { value: CL_DEVICE_EXECUTION_CAPABILITIES, name: Name(4302, 32), shape: One(Flags(DeviceExecCapabilities)) },
+    Named { value: CL_DEVICE_QUEUE_PROPERTIES, name: Name(4334, 26), shape: One(Flags(CommandQueueProperties)) },
+    Named { value: CL_DEVICE_NAME, name: Name(4360, 14), shape: Text },
+    Named { value: CL_DEVICE_VENDOR, name: Name(4374, 16), shape: Text },
+    Named { value: CL_DRIVER_VERSION, name: Name(4390, 17), shape: Text },
+    Named { value: CL_DEVICE_PROFILE, name: Name(4407, 17), shape: Text },
+    Named { value: CL_DEVICE_VERSION, name: Name(4424, 17), shape: Text },
+    Named { value: CL_DEVICE_EXTENSIONS, name: Name(4441, 20), shape: Text },
+    Named { value: CL_DEVICE_PLATFORM, name: Name(4461, 18), shape: One(Handle(Platform)) },
+    Named { value: CL_DEVICE_DOUBLE_FP_CONFIG, name: Name(4479, 26), shape: One(Flags(DeviceFpConfig)) },
+    Named { value: CL_DEVICE_HALF_FP_CONFIG, name: Name(4505, 24), shape: One(Flags(DeviceFpConfig)) },
+    Named { value: CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF, name: Name(4529, 37), shape: One(Uint) },
+    Named { value: CL_DEVICE_HOST_UNIFIED_MEMORY, name: Name(4566, 29), shape: One(Bool) },
+    Named { value: CL_DEVICE_NATIVE_VECTOR_WIDTH_CHAR, name: Name(4595, 34), shape: One(Uint) },
+    Named { value: CL_DEVICE_NATIVE_VECTOR_WIDTH_SHORT, name: Name(4629, 35), shape: One(Uint) },
+    Named { value: CL_DEVICE_NATIVE_VECTOR_WIDTH_INT, name: Name(4664, 33), shape: One(Uint) },
+    Named { value: CL_DEVICE_NATIVE_VECTOR_WIDTH_LONG, name: Name(4697, 34), shape: One(Uint) },
+    Named { value: CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, name: Name(4731, 35), shape: One(Uint) },
+    Named { value: CL_DEVICE_NATIVE_VECTOR_WIDTH_DOUBLE, name: Name(4766, 36), shape: One(Uint) },
+    Named { value: CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF, name: Name(4802, 34), shape: One(Uint) },
+    Named { value: CL_DEVICE_OPENCL_C_VERSION, name: Name(4836, 26), shape: Text },
+    Named { value: CL_DEVICE_LINKER_AVAILABLE, name: Name(4862, 26), shape: One(Bool) },
+    Named { value: CL_DEVICE_BUILT_IN_KERNELS, name: Name(4888, 26), shape: Text },
+    Named { value: CL_DEVICE_IMAGE_MAX_BUFFER_SIZE, name: Name(4914, 31), shape: One(Size) },
+    Named { value: CL_DEVICE_IMAGE_MAX_ARRAY_SIZE, name: Name(4945, 30), shape: One(Size) },
+    Named { value: CL_DEVICE_PARENT_DEVICE, name: Name(4975, 23), shape: One(Handle(Device)) },
+    Named { value: CL_DEVICE_PARTITION_MAX_SUB_DEVICES, name: Name(4998, 35), shape: One(Uint) },
+    Named { value: CL_DEVICE_PARTITION_PROPERTIES, name: Name(5033, 30), shape: Many(WordConstant) },
+    Named { value: CL_DEVICE_PARTITION_AFFINITY_DOMAIN, name: Name(5063, 35), shape: One(Flags(DeviceAffinityDomain)) },
+    Named { value: CL_DEVICE_PARTITION_TYPE, name: Name(5098, 24), shape: Pairs(Size) },
+    Named { value: CL_DEVICE_REFERENCE_COUNT, name: Name(5122, 25), shape: One(Uint) },
+    Named { value: CL_DEVICE_PREFERRED_INTEROP_USER_SYNC, name: Name(5147, 37), shape: One(Bool) },
+    Named { value: CL_DEVICE_PRINTF_BUFFER_SIZE, name: Name(5184, 28), shape: One(Size) },
+    Named { value: CL_DEVICE_IMAGE_PITCH_ALIGNMENT, name: Name(5212, 31), shape: One(Uint) },
+    Named { value: CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT, name: Name(5243, 38), shape: One(Uint) },
+    Named { value: CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS, name: Name(5281, 35), shape: One(Uint) },
+    Named { value: CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE, name: Name(5316, 34), shape: One(Size) },
+    Named { value: CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES, name: Name(5350, 36), shape: One(Flags(CommandQueueProperties)) },
+    Named { value: CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE, name: Name(5386, 40), shape: One(Uint) },
+    Named { value: CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE, name: Name(5426, 34), shape: One(Uint) },
+    Named { value: CL_DEVICE_MAX_ON_DEVICE_QUEUES, name: Name(5460, 30), shape: One(Uint) },
+    Named { value: CL_DEVICE_MAX_ON_DEVICE_EVENTS, name: Name(5490, 30), shape: One(Uint) },
+    Named { value: CL_DEVICE_SVM_CAPABILITIES, name: Name(5520, 26), shape: One(Flags(DeviceSvmCapabilities)) },
+    Named { value: CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE, name: Name(5546, 46), shape: One(Size) },
+    Named { value: CL_DEVICE_MAX_PIPE_ARGS, name: Name(5592, 23), shape: One(Uint) },
+    Named { value: CL_DEVICE_PIPE_MAX_ACTIVE_RESERVATIONS, name: Name(5615, 38), shape: One(Uint) },
+    Named { value: CL_DEVICE_PIPE_MAX_PACKET_SIZE, name: Name(5653, 30), shape: One(Uint) },
+    Named { value: CL_DEVICE_PREFERRED_PLATFORM_ATOMIC_ALIGNMENT, name: Name(5683, 45), shape: One(Uint) },
+    Named { value: CL_DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT, name: Name(5728, 43), shape: One(Uint) },
+    Named { value: CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT, name: Name(5771, 42), shape: One(Uint) },
+    Named { value: CL_DEVICE_IL_VERSION, name: Name(5813, 20), shape: Text },
+    Named { value: CL_DEVICE_MAX_NUM_SUB_GROUPS, name: Name(5833, 28), shape: One(Uint) },
+    Named { value: CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS, name: Name(5861, 48), shape: One(Bool) },
+    Named { value: CL_DEVICE_NUMERIC_VERSION, name: Name(5909, 25), shape: One(Version) },
+    Named { value: CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR, name: Name(5934, 38), shape: One(Version) },
+    Named { value: CL_DEVICE_EXTENSIONS_WITH_VERSION, name: Name(5972, 33), shape: Many(Struct(NameVersion)) },
+    Named { value: CL_DEVICE_ILS_WITH_VERSION, name: Name(6005, 26), shape: Many(Struct(NameVersion)) },
+    Named { value: CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION, name: Name(6031, 39), shape: Many(Struct(NameVersion)) },
+    Named { value: CL_DEVICE_ATOMIC_MEMORY_CAPABILITIES, name: Name(6070, 36), shape: One(Flags(DeviceAtomicCapabilities)) },
+    Named { value: CL_DEVICE_ATOMIC_FENCE_CAPABILITIES, name: Name(6106, 35), shape: One(Flags(DeviceAtomicCapabilities)) },
+    Named { value: CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT, name: Name(6141, 40), shape: One(Bool) },
+    Named { value: CL_DEVICE_OPENCL_C_ALL_VERSIONS, name: Name(6181, 31), shape: Many(Struct(NameVersion)) },
+    Named { value: CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE, name: Name(6212, 44), shape: One(Size) },
+    Named { value: CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT, name: Name(6256, 49), shape: One(Bool) },
+    Named { value: CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT, name: Name(6305, 39), shape: One(Bool) },
+    Named { value: CL_DEVICE_UUID, name: Name(6344, 14), shape: Many(Byte) },
+    Named { value: CL_DRIVER_UUID, name: Name(6358, 14), shape: Many(Byte) },
+    Named { value: CL_DEVICE_LUID_VALID, name: Name(6372, 20), shape: One(Bool) },
+    Named { value: CL_DEVICE_LUID, name: Name(6392, 14), shape: Many(Byte) },
+    Named { value: CL_DEVICE_NODE_MASK, name: Name(6406, 19), shape: One(Uint) },
+    Named { value: CL_DEVICE_OPENCL_C_FEATURES, name: Name(6425, 27), shape: Many(Struct(NameVersion)) },
+    Named { value: CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES, name: Name(6452, 37), shape: One(Flags(DeviceDeviceEnqueueCapabilities)) },
+    Named { value: CL_DEVICE_PIPE_SUPPORT, name: Name(6489, 22), shape: One(Bool) },
+    Named { value: CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED, name: Name(6511, 43), shape: Text },
+    Named { value: CL_DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES, name: Name(6554, 42), shape: One(Flags(DeviceIntegerDotProductCapabilities)) },
+    Named { value: CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT, name: Name(6596, 58), shape: One(Struct(DotProduct)) },
+    Named { value: CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED, name: Name(6654, 67), shape: One(Struct(DotProduct)) },
+    Named { value: CL_DEVICE_KERNEL_CLOCK_CAPABILITIES_KHR, name: Name(6721, 39), shape: One(Flags(DeviceKernelClockCapabilitiesKhr)) },
+    Named { value: CL_DEVICE_SVM_TYPE_CAPABILITIES_KHR, name: Name(6760, 35), shape: Many(Flags(SvmCapabilitiesKhr)) },
+    Named { value: CL_CONTEXT_REFERENCE_COUNT, name: Name(6795, 26), shape: One(Uint) },
+    Named { value: CL_CONTEXT_DEVICES, name: Name(6821, 18), shape: Many(Handle(Device)) },
+    Named { value: CL_CONTEXT_PROPERTIES, name: Name(6839, 21), shape: Pairs(Size) },
+    Named { value: CL_CONTEXT_NUM_DEVICES, name: Name(6860, 22), shape: One(Uint) },
+    Named { value: CL_CONTEXT_PLATFORM, name: Name(6882, 19), shape: One(Handle(Platform)) },
+    Named { value: CL_CONTEXT_INTEROP_USER_SYNC, name: Name(6901, 28), shape: One(Bool) },
+    Named { value: CL_DEVICE_PARTITION_EQUALLY, name: Name(6929, 27), shape: One(Uint) },
+    Named { value: CL_DEVICE_PARTITION_BY_COUNTS, name: Name(6956, 29), shape: Many(Uint) },
+    Named { value: CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN, name: Name(6985, 38), shape: One(Flags(DeviceAffinityDomain)) },
+    Named { value: CL_QUEUE_CONTEXT, name: Name(7023, 16), shape: One(Handle(Context)) },
+    Named { value: CL_QUEUE_DEVICE, name: Name(7039, 15), shape: One(Handle(Device)) },
+    Named { value: CL_QUEUE_REFERENCE_COUNT, name: Name(7054, 24), shape: One(Uint) },
+    Named { value: CL_QUEUE_PROPERTIES, name: Name(7078, 19), shape: One(Flags(CommandQueueProperties)) },
+    Named { value: CL_QUEUE_SIZE, name: Name(7097, 13), shape: One(Uint) },
+    Named { value: CL_QUEUE_DEVICE_DEFAULT, name: Name(7110, 23), shape: One(Handle(Queue)) },
+    Named { value: CL_QUEUE_PRIORITY_KHR, name: Name(7133, 21), shape: One(Enum(QueuePriorityKhr)) },
+    Named { value: CL_QUEUE_THROTTLE_KHR, name: Name(7154, 21), shape: One(Enum(QueueThrottleKhr)) },
+    Named { value: CL_QUEUE_PROPERTIES_ARRAY, name: Name(7175, 25), shape: Pairs(Ulong) },
+    Named { value: CL_R, name: Name(7200, 4), shape: Unknown },
+    Named { value: CL_A, name: Name(7204, 4), shape: Unknown },
+    Named { value: CL_RG, name: Name(7208, 5), shape: Unknown },
+    Named { value: CL_RA, name: Name(7213, 5), shape: Unknown },
+    Named { value: CL_RGB, name: Name(7218, 6), shape: Unknown },
+    Named { value: CL_RGBA, name: Name(7224, 7), shape: Unknown },
+    Named { value: CL_BGRA, name: Name(7231, 7), shape: Unknown },
+    Named { value: CL_ARGB, name: Name(7238, 7), shape: Unknown },
+    Named { value: CL_INTENSITY, name: Name(7245, 12), shape: Unknown },
+    Named { value: CL_LUMINANCE, name: Name(7257, 12), shape: Unknown },
+    Named { value: CL_Rx, name: Name(7269, 5), shape: Unknown },
+    Named { value: CL_RGx, name: Name(7274, 6), shape: Unknown },
+    Named { value: CL_RGBx, name: Name(7280, 7), shape: Unknown },
+    Named { value: CL_DEPTH, name: Name(7287, 8), shape: Unknown },
+    Named { value: CL_DEPTH_STENCIL, name: Name(7295, 16), shape: Unknown },
+    Named { value: CL_sRGB, name: Name(7311, 7), shape: Unknown },
+    Named { value: CL_sRGBx, name: Name(7318, 8), shape: Unknown },
+    Named { value: CL_sRGBA, name: Name(7326, 8), shape: Unknown },
+    Named { value: CL_sBGRA, name: Name(7334, 8), shape: Unknown },
+    Named { value: CL_ABGR, name: Name(7342, 7), shape: Unknown },
+    Named { value: CL_SNORM_INT8, name: Name(7349, 13), shape: Unknown },
+    Named { value: CL_SNORM_INT16, name: Name(7362, 14), shape: Unknown },
+    Named { value: CL_UNORM_INT8, name: Name(7376, 13), shape: Unknown },
+    Named { value: CL_UNORM_INT16, name: Name(7389, 14), shape: Unknown },
+    Named { value: CL_UNORM_SHORT_565, name: Name(7403, 18), shape: Unknown },
+    Named { value: CL_UNORM_SHORT_555, name: Name(7421, 18), shape: Unknown },
+    Named { value: CL_UNORM_INT_101010, name: Name(7439, 19), shape: Unknown },
+    Named { value: CL_SIGNED_INT8, name: Name(7458, 14), shape: Unknown },
+    Named { value: CL_SIGNED_INT16, name: Name(7472, 15), shape: Unknown },
+    Named { value: CL_SIGNED_INT32, name: Name(7487, 15), shape: Unknown },
+    Named { value: CL_UNSIGNED_INT8, name: Name(7502, 16), shape: Unknown },
+    Named { value: CL_UNSIGNED_INT16, name: Name(7518, 17), shape: Unknown },
+    Named { value: CL_UNSIGNED_INT32, name: Name(7535, 17), shape: Unknown },
+    Named { value: CL_HALF_FLOAT, name: Name(7552, 13), shape: Unknown },
+    Named { value: CL_FLOAT, name: Name(7565, 8), shape: Unknown },
+    Named { value: CL_UNORM_INT24, name: Name(7573, 14), shape: Unknown },
+    Named { value: CL_UNORM_INT_101010_2, name: Name(7587, 21), shape: Unknown },
+    Named { value: CL_UNORM_INT10X6_EXT, name: Name(7608, 20), shape: Unknown },
+    Named { value: CL_UNSIGNED_INT_RAW10_EXT, name: Name(7628, 25), shape: Unknown },
+    Named { value: CL_UNSIGNED_INT_RAW12_EXT, name: Name(7653, 25), shape: Unknown },
+    Named { value: CL_UNORM_INT_2_101010_EXT, name: Name(7678, 25), shape: Unknown },
+    Named { value: CL_UNSIGNED_INT10X6_EXT, name: Name(7703, 23), shape: Unknown },
+    Named { value: CL_UNSIGNED_INT12X4_EXT, name: Name(7726, 23), shape: Unknown },
+    Named { value: CL_UNSIGNED_INT14X2_EXT, name: Name(7749, 23), shape: Unknown },
+    Named { value: CL_UNORM_INT12X4_EXT, name: Name(7772, 20), shape: Unknown },
+    Named { value: CL_UNORM_INT14X2_EXT, name: Name(7792, 20), shape: Unknown },
+    Named { value: CL_MEM_OBJECT_BUFFER, name: Name(7812, 20), shape: Unknown },
+    Named { value: CL_MEM_OBJECT_IMAGE2D, name: Name(7832, 21), shape: Unknown },
+    Named { value: CL_MEM_OBJECT_IMAGE3D, name: Name(7853, 21), shape: Unknown },
+    Named { value: CL_MEM_OBJECT_IMAGE2D_ARRAY, name: Name(7874, 27), shape: Unknown },
+    Named { value: CL_MEM_OBJECT_IMAGE1D, name: Name(7901, 21), shape: Unknown },
+    Named { value: CL_MEM_OBJECT_IMAGE1D_ARRAY, name: Name(7922, 27), shape: Unknown },
+    Named { value: CL_MEM_OBJECT_IMAGE1D_BUFFER, name: Name(7949, 28), shape: Unknown },
+    Named { value: CL_MEM_OBJECT_PIPE, name: Name(7977, 18), shape: Unknown },
+    Named { value: CL_MEM_TYPE, name: Name(7995, 11), shape: One(Constant) },
+    Named { value: CL_MEM_FLAGS, name: Name(8006, 12), shape: One(Flags(MemFlags)) },
+    Named { value: CL_MEM_SIZE, name: Name(8018, 11), shape: One(Size) },
+    Named { value: CL_MEM_HOST_PTR, name: Name(8029, 15), shape: One(Pointer) },
+    Named { value: CL_MEM_MAP_COUNT, name: Name(8044, 16), shape: One(Uint) },
+    Named { value: CL_MEM_REFERENCE_COUNT, name: Name(8060, 22), shape: One(Uint) },
+    Named { value: CL_MEM_CONTEXT, name: Name(8082, 14), shape: One(Handle(Context)) },
+    Named { value: CL_MEM_ASSOCIATED_MEMOBJECT, name: Name(8096, 27), shape: One(Handle(Mem)) },
+    Named { value: CL_MEM_OFFSET, name: Name(8123, 13), shape: One(Size) },
+    Named { value: CL_MEM_USES_SVM_POINTER, name: Name(8136, 23), shape: One(Bool) },
+    Named { value: CL_MEM_PROPERTIES, name: Name(8159, 17), shape: Pairs(Ulong) },
+    Named { value: CL_IMAGE_FORMAT, name: Name(8176, 15), shape: One(Struct(ImageFormat)) },
+    Named { value: CL_IMAGE_ELEMENT_SIZE, name: Name(8191, 21), shape: One(Size) },
+    Named { value: CL_IMAGE_ROW_PITCH, name: Name(8212, 18), shape: One(Size) },
+    Named { value: CL_IMAGE_SLICE_PITCH, name: Name(8230, 20), shape: One(Size) },
+    Named { value: CL_IMAGE_WIDTH, name: Name(8250, 14), shape: One(Size) },
+    Named { value: CL_IMAGE_HEIGHT, name: Name(8264, 15), shape: One(Size) },
+    Named { value: CL_IMAGE_DEPTH, name: Name(8279, 14), shape: One(Size) },
+    Named { value: CL_IMAGE_ARRAY_SIZE, name: Name(8293, 19), shape: One(Size) },
+    Named { value: CL_IMAGE_BUFFER, name: Name(8312, 15), shape: One(Handle(Mem)) },
+    Named { value: CL_IMAGE_NUM_MIP_LEVELS, name: Name(8327, 23), shape: One(Uint) },
+    Named { value: CL_IMAGE_NUM_SAMPLES, name: Name(8350, 20), shape: One(Uint) },
+    Named { value: CL_PIPE_PACKET_SIZE, name: Name(8370, 19), shape: One(Uint) },
+    Named { value: CL_PIPE_MAX_PACKETS, name: Name(8389, 19), shape: One(Uint) },
+    Named { value: CL_PIPE_PROPERTIES, name: Name(8408, 18), shape: Pairs(Size) },
+    Named { value: CL_ADDRESS_NONE, name: Name(8426, 15), shape: Unknown },
+    Named { value: CL_ADDRESS_CLAMP_TO_EDGE, name: Name(8441, 24), shape: Unknown },
+    Named { value: CL_ADDRESS_CLAMP, name: Name(8465, 16), shape: Unknown },
+    Named { value: CL_ADDRESS_REPEAT, name: Name(8481, 17), shape: Unknown },
+    Named { value: CL_ADDRESS_MIRRORED_REPEAT, name: Name(8498, 26), shape: Unknown },
+    Named { value: CL_FILTER_NEAREST, name: Name(8524, 17), shape: Unknown },
+    Named { value: CL_FILTER_LINEAR, name: Name(8541, 16), shape: Unknown },
+    Named { value: CL_SAMPLER_REFERENCE_COUNT, name: Name(8557, 26), shape: One(Uint) },
+    Named { value: CL_SAMPLER_CONTEXT, name: Name(8583, 18), shape: One(Handle(Context)) },
+    Named { value: CL_SAMPLER_NORMALIZED_COORDS, name: Name(8601, 28), shape: One(Bool) },
+    Named { value: CL_SAMPLER_ADDRESSING_MODE, name: Name(8629, 26), shape: One(Constant) },
+    Named { value: CL_SAMPLER_FILTER_MODE, name: Name(8655, 22), shape: One(Constant) },
+    Named { value: CL_SAMPLER_MIP_FILTER_MODE, name: Name(8677, 26), shape: One(Constant) },
+    Named { value: CL_SAMPLER_LOD_MIN, name: Name(8703, 18), shape: One(Float) },
+    Named { value: CL_SAMPLER_LOD_MAX, name: Name(8721, 18), shape: One(Float) },
+    Named { value: CL_SAMPLER_PROPERTIES, name: Name(8739, 21), shape: Pairs(Ulong) },
+    Named { value: CL_PROGRAM_REFERENCE_COUNT, name: Name(8760, 26), shape: One(Uint) },
+    Named { value: CL_PROGRAM_CONTEXT, name: Name(8786, 18), shape: One(Handle(Context)) },
+    Named { value: CL_PROGRAM_NUM_DEVICES, name: Name(8804, 22), shape: One(Uint) },
+    Named { value: CL_PROGRAM_DEVICES, name: Name(8826, 18), shape: Many(Handle(Device)) },
+    Named { value: CL_PROGRAM_SOURCE, name: Name(8844, 17), shape: Text },
+    Named { value: CL_PROGRAM_BINARY_SIZES, name: Name(8861, 23), shape: Many(Size) },
+    Named { value: CL_PROGRAM_BINARIES, name: Name(8884, 19), shape: Many(Pointer) },
+    Named { value: CL_PROGRAM_NUM_KERNELS, name: Name(8903, 22), shape: One(Size) },
+    Named { value: CL_PROGRAM_KERNEL_NAMES, name: Name(8925, 23), shape: Text },
+    Named { value: CL_PROGRAM_IL, name: Name(8948, 13), shape: Many(Byte) },
+    Named { value: CL_PROGRAM_SCOPE_GLOBAL_CTORS_PRESENT, name: Name(8961, 37), shape: One(Bool) },
+    Named { value: CL_PROGRAM_SCOPE_GLOBAL_DTORS_PRESENT, name: Name(8998, 37), shape: One(Bool) },
+    Named { value: CL_PROGRAM_BUILD_STATUS, name: Name(9035, 23), shape: One(Enum(BuildStatus)) },
+    Named { value: CL_PROGRAM_BUILD_OPTIONS, name: Name(9058, 24), shape: Text },
+    Named { value: CL_PROGRAM_BUILD_LOG, name: Name(9082, 20), shape: Text },
+    Named { value: CL_PROGRAM_BINARY_TYPE, name: Name(9102, 22), shape: One(Enum(ProgramBinaryType)) },
+    Named { value: CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, name: Name(9124, 43), shape: One(Size) },
+    Named { value: CL_KERNEL_FUNCTION_NAME, name: Name(9167, 23), shape: Text },
+    Named { value: CL_KERNEL_NUM_ARGS, name: Name(9190, 18), shape: One(Uint) },
+    Named { value: CL_KERNEL_REFERENCE_COUNT, name: Name(9208, 25), shape: One(Uint) },
+    Named { value: CL_KERNEL_CONTEXT, name: Name(9233, 17), shape: One(Handle(Context)) },
+    Named { value: CL_KERNEL_PROGRAM, name: Name(9250, 17), shape: One(Handle(Program)) },
+    Named { value: CL_KERNEL_ATTRIBUTES, name: Name(9267, 20), shape: Text },
+    Named { value: CL_KERNEL_ARG_ADDRESS_QUALIFIER, name: Name(9287, 31), shape: One(Constant) },
+    Named { value: CL_KERNEL_ARG_ACCESS_QUALIFIER, name: Name(9318, 30), shape: One(Constant) },
+    Named { value: CL_KERNEL_ARG_TYPE_NAME, name: Name(9348, 23), shape: Text },
+    Named { value: CL_KERNEL_ARG_TYPE_QUALIFIER, name: Name(9371, 28), shape: One(Flags(KernelArgTypeQualifier)) },
+    Named { value: CL_KERNEL_ARG_NAME, name: Name(9399, 18), shape: Text },
+    Named { value: CL_KERNEL_ARG_ADDRESS_GLOBAL, name: Name(9417, 28), shape: Unknown },
+    Named { value: CL_KERNEL_ARG_ADDRESS_LOCAL, name: Name(9445, 27), shape: Unknown },
+    Named { value: CL_KERNEL_ARG_ADDRESS_CONSTANT, name: Name(9472, 30), shape: Unknown },
+    Named { value: CL_KERNEL_ARG_ADDRESS_PRIVATE, name: Name(9502, 29), shape: Unknown },
+    Named { value: CL_KERNEL_ARG_ACCESS_READ_ONLY, name: Name(9531, 30), shape: Unknown },
+    Named { value: CL_KERNEL_ARG_ACCESS_WRITE_ONLY, name: Name(9561, 31), shape: Unknown },
+    Named { value: CL_KERNEL_ARG_ACCESS_READ_WRITE, name: Name(9592, 31), shape: Unknown },
+    Named { value: CL_KERNEL_ARG_ACCESS_NONE, name: Name(9623, 25), shape: Unknown },
+    Named { value: CL_KERNEL_WORK_GROUP_SIZE, name: Name(9648, 25), shape: One(Size) },
+    Named { value: CL_KERNEL_COMPILE_WORK_GROUP_SIZE, name: Name(9673, 33), shape: Many(Size) },
+    Named { value: CL_KERNEL_LOCAL_MEM_SIZE, name: Name(9706, 24), shape: One(Ulong) },
+    Named { value: CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE, name: Name(9730, 44), shape: One(Size) },
+    Named { value: CL_KERNEL_PRIVATE_MEM_SIZE, name: Name(9774, 26), shape: One(Ulong) },
+    Named { value: CL_KERNEL_GLOBAL_WORK_SIZE, name: Name(9800, 26), shape: Many(Size) },
+    Named { value: CL_KERNEL_EXEC_INFO_SVM_PTRS, name: Name(9826, 28), shape: Many(Pointer) },
+    Named { value: CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM, name: Name(9854, 41), shape: One(Bool) },
+    Named { value: CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT, name: Name(9895, 40), shape: Many(Size) },
+    Named { value: CL_KERNEL_MAX_NUM_SUB_GROUPS, name: Name(9935, 28), shape: One(Size) },
+    Named { value: CL_KERNEL_COMPILE_NUM_SUB_GROUPS, name: Name(9963, 32), shape: One(Size) },
+    Named { value: CL_KERNEL_EXEC_INFO_SVM_INDIRECT_ACCESS_KHR, name: Name(9995, 43), shape: One(Bool) },
+    Named { value: CL_EVENT_COMMAND_QUEUE, name: Name(10038, 22), shape: One(Handle(Queue)) },
+    Named { value: CL_EVENT_COMMAND_TYPE, name: Name(10060, 21), shape: One(Constant) },
+    Named { value: CL_EVENT_REFERENCE_COUNT, name: Name(10081, 24), shape: One(Uint) },
+    Named { value: CL_EVENT_COMMAND_EXECUTION_STATUS, name: Name(10105, 33), shape: One(Execution) },
+    Named { value: CL_EVENT_CONTEXT, name: Name(10138, 16), shape: One(Handle(Context)) },
+    Named { value: CL_COMMAND_NDRANGE_KERNEL, name: Name(10154, 25), shape: Unknown },
+    Named { value: CL_COMMAND_TASK, name: Name(10179, 15), shape: Unknown },
+    Named { value: CL_COMMAND_NATIVE_KERNEL, name: Name(10194, 24), shape: Unknown },
+    Named { value: CL_COMMAND_READ_BUFFER, name: Name(10218, 22), shape: Unknown },
+    Named { value: CL_COMMAND_WRITE_BUFFER, name: Name(10240, 23), shape: Unknown },
+    Named { value: CL_COMMAND_COPY_BUFFER, name: Name(10263, 22), shape: Unknown },
+    Named { value: CL_COMMAND_READ_IMAGE, name: Name(10285, 21), shape: Unknown },
+    Named { value: CL_COMMAND_WRITE_IMAGE, name: Name(10306, 22), shape: Unknown },
+    Named { value: CL_COMMAND_COPY_IMAGE, name: Name(10328, 21), shape: Unknown },
+    Named { value: CL_COMMAND_COPY_IMAGE_TO_BUFFER, name: Name(10349, 31), shape: Unknown },
+    Named { value: CL_COMMAND_COPY_BUFFER_TO_IMAGE, name: Name(10380, 31), shape: Unknown },
+    Named { value: CL_COMMAND_MAP_BUFFER, name: Name(10411, 21), shape: Unknown },
+    Named { value: CL_COMMAND_MAP_IMAGE, name: Name(10432, 20), shape: Unknown },
+    Named { value: CL_COMMAND_UNMAP_MEM_OBJECT, name: Name(10452, 27), shape: Unknown },
+    Named { value: CL_COMMAND_MARKER, name: Name(10479, 17), shape: Unknown },
+    Named { value: CL_COMMAND_ACQUIRE_GL_OBJECTS, name: Name(10496, 29), shape: Unknown },
+    Named { value: CL_COMMAND_RELEASE_GL_OBJECTS, name: Name(10525, 29), shape: Unknown },
+    Named { value: CL_COMMAND_READ_BUFFER_RECT, name: Name(10554, 27), shape: Unknown },
+    Named { value: CL_COMMAND_WRITE_BUFFER_RECT, name: Name(10581, 28), shape: Unknown },
+    Named { value: CL_COMMAND_COPY_BUFFER_RECT, name: Name(10609, 27), shape: Unknown },
+    Named { value: CL_COMMAND_USER, name: Name(10636, 15), shape: Unknown },
+    Named { value: CL_COMMAND_BARRIER, name: Name(10651, 18), shape: Unknown },
+    Named { value: CL_COMMAND_MIGRATE_MEM_OBJECTS, name: Name(10669, 30), shape: Unknown },
+    Named { value: CL_COMMAND_FILL_BUFFER, name: Name(10699, 22), shape: Unknown },
+    Named { value: CL_COMMAND_FILL_IMAGE, name: Name(10721, 21), shape: Unknown },
+    Named { value: CL_COMMAND_SVM_FREE, name: Name(10742, 19), shape: Unknown },
+    Named { value: CL_COMMAND_SVM_MEMCPY, name: Name(10761, 21), shape: Unknown },
+    Named { value: CL_COMMAND_SVM_MEMFILL, name: Name(10782, 22), shape: Unknown },
+    Named { value: CL_COMMAND_SVM_MAP, name: Name(10804, 18), shape: Unknown },
+    Named { value: CL_COMMAND_SVM_UNMAP, name: Name(10822, 20), shape: Unknown },
+    Named { value: CL_COMMAND_SVM_MIGRATE_MEM, name: Name(10842, 26), shape: Unknown },
+    Named { value: CL_BUFFER_CREATE_TYPE_REGION, name: Name(10868, 28), shape: Unknown },
+    Named { value: CL_PROFILING_COMMAND_QUEUED, name: Name(10896, 27), shape: One(Ulong) },
+    Named { value: CL_PROFILING_COMMAND_SUBMIT, name: Name(10923, 27), shape: One(Ulong) },
+    Named { value: CL_PROFILING_COMMAND_START, name: Name(10950, 26), shape: One(Ulong) },
+    Named { value: CL_PROFILING_COMMAND_END, name: Name(10976, 24), shape: One(Ulong) },
+    Named { value: CL_PROFILING_COMMAND_COMPLETE, name: Name(11000, 29), shape: One(Ulong) },
+    Named { value: CL_IMAGE_REQUIREMENTS_ROW_PITCH_ALIGNMENT_EXT, name: Name(11029, 45), shape: One(Size) },
+    Named { value: CL_IMAGE_REQUIREMENTS_SLICE_PITCH_ALIGNMENT_EXT, name: Name(11074, 47), shape: One(Size) },
+    Named { value: CL_IMAGE_REQUIREMENTS_BASE_ADDRESS_ALIGNMENT_EXT, name: Name(11121, 48), shape: One(Size) },
+    Named { value: CL_COMMAND_BUFFER_FLAGS_KHR, name: Name(11169, 27), shape: One(Flags(CommandBufferFlagsKhr)) },
+    Named { value: CL_COMMAND_BUFFER_QUEUES_KHR, name: Name(11196, 28), shape: Many(Handle(Queue)) },
+    Named { value: CL_COMMAND_BUFFER_NUM_QUEUES_KHR, name: Name(11224, 32), shape: One(Uint) },
+    Named { value: CL_COMMAND_BUFFER_REFERENCE_COUNT_KHR, name: Name(11256, 37), shape: One(Uint) },
+    Named { value: CL_COMMAND_BUFFER_STATE_KHR, name: Name(11293, 27), shape: One(Enum(CommandBufferStateKhr)) },
+    Named { value: CL_COMMAND_BUFFER_PROPERTIES_ARRAY_KHR, name: Name(11320, 38), shape: Pairs(Ulong) },
+    Named { value: CL_COMMAND_BUFFER_CONTEXT_KHR, name: Name(11358, 29), shape: One(Handle(Context)) },
+    Named { value: CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR, name: Name(11387, 55), shape: One(Flags(CommandQueueProperties)) },
+    Named { value: CL_MUTABLE_COMMAND_COMMAND_QUEUE_KHR, name: Name(11442, 36), shape: One(Handle(Queue)) },
+    Named { value: CL_MUTABLE_COMMAND_COMMAND_BUFFER_KHR, name: Name(11478, 37), shape: One(Handle(CommandBuffer)) },
+    Named { value: CL_MUTABLE_COMMAND_PROPERTIES_ARRAY_KHR, name: Name(11515, 39), shape: Pairs(Ulong) },
+    Named { value: CL_MUTABLE_DISPATCH_KERNEL_KHR, name: Name(11554, 30), shape: One(Handle(Kernel)) },
+    Named { value: CL_MUTABLE_DISPATCH_DIMENSIONS_KHR, name: Name(11584, 34), shape: One(Uint) },
+    Named { value: CL_MUTABLE_DISPATCH_GLOBAL_WORK_OFFSET_KHR, name: Name(11618, 42), shape: Many(Size) },
+    Named { value: CL_MUTABLE_DISPATCH_GLOBAL_WORK_SIZE_KHR, name: Name(11660, 40), shape: Many(Size) },
+    Named { value: CL_MUTABLE_DISPATCH_LOCAL_WORK_SIZE_KHR, name: Name(11700, 39), shape: Many(Size) },
+    Named { value: CL_COMMAND_COMMAND_BUFFER_KHR, name: Name(11739, 29), shape: Unknown },
+    Named { value: CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR, name: Name(11768, 41), shape: One(Flags(DeviceCommandBufferCapabilitiesKhr)) },
+    Named { value: CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR, name: Name(11809, 54), shape: One(Flags(CommandQueueProperties)) },
+    Named { value: CL_DEVICE_COMMAND_BUFFER_NUM_SYNC_DEVICES_KHR, name: Name(11863, 45), shape: One(Uint) },
+    Named { value: CL_DEVICE_COMMAND_BUFFER_SYNC_DEVICES_KHR, name: Name(11908, 41), shape: Many(Handle(Device)) },
+    Named { value: CL_MUTABLE_COMMAND_COMMAND_TYPE_KHR, name: Name(11949, 35), shape: One(Constant) },
+    Named { value: CL_DEVICE_MUTABLE_DISPATCH_CAPABILITIES_KHR, name: Name(11984, 43), shape: One(Flags(MutableDispatchFieldsKhr)) },
+    Named { value: CL_MUTABLE_DISPATCH_UPDATABLE_FIELDS_KHR, name: Name(12027, 40), shape: One(Flags(MutableDispatchFieldsKhr)) },
+    Named { value: CL_IMAGE_REQUIREMENTS_SIZE_EXT, name: Name(12067, 30), shape: One(Size) },
+    Named { value: CL_IMAGE_REQUIREMENTS_MAX_WIDTH_EXT, name: Name(12097, 35), shape: One(Uint) },
+    Named { value: CL_IMAGE_REQUIREMENTS_MAX_HEIGHT_EXT, name: Name(12132, 36), shape: One(Uint) },
+    Named { value: CL_IMAGE_REQUIREMENTS_MAX_DEPTH_EXT, name: Name(12168, 35), shape: One(Uint) },
+    Named { value: CL_IMAGE_REQUIREMENTS_MAX_ARRAY_SIZE_EXT, name: Name(12203, 40), shape: One(Uint) },
+    Named { value: CL_COMMAND_BUFFER_MUTABLE_DISPATCH_ASSERTS_KHR, name: Name(12243, 46), shape: One(Flags(MutableDispatchAssertsKhr)) },
+    Named { value: CL_MUTABLE_DISPATCH_ASSERTS_KHR, name: Name(12289, 31), shape: One(Flags(MutableDispatchAssertsKhr)) },
+    Named { value: CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS, name: Name(12320, 41), shape: Many(String) },
+    Named { value: CL_DEVICE_SPIRV_EXTENSIONS, name: Name(12361, 26), shape: Many(String) },
+    Named { value: CL_DEVICE_SPIRV_CAPABILITIES, name: Name(12387, 28), shape: Many(Uint) },
+    Named { value: CL_GL_OBJECT_BUFFER, name: Name(12415, 19), shape: Unknown },
+    Named { value: CL_GL_OBJECT_TEXTURE2D, name: Name(12434, 22), shape: Unknown },
+    Named { value: CL_GL_OBJECT_TEXTURE3D, name: Name(12456, 22), shape: Unknown },
+    Named { value: CL_GL_OBJECT_RENDERBUFFER, name: Name(12478, 25), shape: Unknown },
+    Named { value: CL_GL_TEXTURE_TARGET, name: Name(12503, 20), shape: One(Uint) },
+    Named { value: CL_GL_MIPMAP_LEVEL, name: Name(12523, 18), shape: One(Int) },
+    Named { value: CL_CURRENT_DEVICE_FOR_GL_CONTEXT_KHR, name: Name(12541, 36), shape: One(Handle(Device)) },
+    Named { value: CL_DEVICES_FOR_GL_CONTEXT_KHR, name: Name(12577, 29), shape: Many(Handle(Device)) },
+    Named { value: CL_GL_CONTEXT_KHR, name: Name(12606, 17), shape: One(Pointer) },
+    Named { value: CL_EGL_DISPLAY_KHR, name: Name(12623, 18), shape: One(Pointer) },
+    Named { value: CL_GLX_DISPLAY_KHR, name: Name(12641, 18), shape: One(Pointer) },
+    Named { value: CL_WGL_HDC_KHR, name: Name(12659, 14), shape: Unknown },
+    Named { value: CL_CGL_SHAREGROUP_KHR, name: Name(12673, 21), shape: One(Pointer) },
+    Named { value: CL_COMMAND_GL_FENCE_SYNC_OBJECT_KHR, name: Name(12694, 35), shape: Unknown },
+    Named { value: CL_GL_OBJECT_TEXTURE2D_ARRAY, name: Name(12729, 28), shape: Unknown },
+    Named { value: CL_GL_OBJECT_TEXTURE1D, name: Name(12757, 22), shape: Unknown },
+    Named { value: CL_GL_OBJECT_TEXTURE1D_ARRAY, name: Name(12779, 28), shape: Unknown },
+    Named { value: CL_GL_OBJECT_TEXTURE_BUFFER, name: Name(12807, 27), shape: Unknown },
+    Named { value: CL_GL_NUM_SAMPLES, name: Name(12834, 17), shape: One(Int) },
+    Named { value: CL_ADAPTER_D3D9_KHR, name: Name(12851, 19), shape: Unknown },
+    Named { value: CL_ADAPTER_D3D9EX_KHR, name: Name(12870, 21), shape: Unknown },
+    Named { value: CL_ADAPTER_DXVA_KHR, name: Name(12891, 19), shape: Unknown },
+    Named { value: CL_PREFERRED_DEVICES_FOR_DX9_MEDIA_ADAPTER_KHR, name: Name(12910, 46), shape: Unknown },
+    Named { value: CL_ALL_DEVICES_FOR_DX9_MEDIA_ADAPTER_KHR, name: Name(12956, 40), shape: Unknown },
+    Named { value: CL_CONTEXT_ADAPTER_D3D9_KHR, name: Name(12996, 27), shape: Unknown },
+    Named { value: CL_CONTEXT_ADAPTER_D3D9EX_KHR, name: Name(13023, 29), shape: Unknown },
+    Named { value: CL_CONTEXT_ADAPTER_DXVA_KHR, name: Name(13052, 27), shape: Unknown },
+    Named { value: CL_MEM_DX9_MEDIA_ADAPTER_TYPE_KHR, name: Name(13079, 33), shape: One(Constant) },
+    Named { value: CL_MEM_DX9_MEDIA_SURFACE_INFO_KHR, name: Name(13112, 33), shape: Unknown },
+    Named { value: CL_IMAGE_DX9_MEDIA_PLANE_KHR, name: Name(13145, 28), shape: One(Uint) },
+    Named { value: CL_COMMAND_ACQUIRE_DX9_MEDIA_SURFACES_KHR, name: Name(13173, 41), shape: Unknown },
+    Named { value: CL_COMMAND_RELEASE_DX9_MEDIA_SURFACES_KHR, name: Name(13214, 41), shape: Unknown },
+    Named { value: CL_COMMAND_ACQUIRE_EGL_OBJECTS_KHR, name: Name(13255, 34), shape: Unknown },
+    Named { value: CL_COMMAND_RELEASE_EGL_OBJECTS_KHR, name: Name(13289, 34), shape: Unknown },
+    Named { value: CL_COMMAND_EGL_FENCE_SYNC_OBJECT_KHR, name: Name(13323, 36), shape: Unknown },
+    Named { value: CL_CONTEXT_MEMORY_INITIALIZE_KHR, name: Name(13359, 32), shape: One(Flags(ContextMemoryInitializeKhr)) },
+    Named { value: CL_DEVICE_TERMINATE_CAPABILITY_KHR, name: Name(13391, 34), shape: One(Flags(DeviceTerminateCapabilityKhr)) },
+    Named { value: CL_CONTEXT_TERMINATE_KHR, name: Name(13425, 24), shape: One(Bool) },
+    Named { value: CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, name: Name(13449, 40), shape: One(Size) },
+    Named { value: CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE, name: Name(13489, 37), shape: One(Size) },
+    Named { value: CL_DEVICE_MAX_NAMED_BARRIER_COUNT_KHR, name: Name(13526, 37), shape: One(Uint) },
+    Named { value: CL_PLATFORM_SEMAPHORE_TYPES_KHR, name: Name(13563, 31), shape: Many(Enum(SemaphoreTypeKhr)) },
+    Named { value: CL_PLATFORM_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR, name: Name(13594, 45), shape: Many(Constant) },
+    Named { value: CL_PLATFORM_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR, name: Name(13639, 45), shape: Many(Constant) },
+    Named { value: CL_SEMAPHORE_CONTEXT_KHR, name: Name(13684, 24), shape: One(Handle(Context)) },
+    Named { value: CL_SEMAPHORE_REFERENCE_COUNT_KHR, name: Name(13708, 32), shape: One(Uint) },
+    Named { value: CL_SEMAPHORE_PROPERTIES_KHR, name: Name(13740, 27), shape: Pairs(Ulong) },
+    Named { value: CL_SEMAPHORE_PAYLOAD_KHR, name: Name(13767, 24), shape: One(Ulong) },
+    Named { value: CL_SEMAPHORE_TYPE_KHR, name: Name(13791, 21), shape: One(Enum(SemaphoreTypeKhr)) },
+    Named { value: CL_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR, name: Name(13812, 36), shape: Many(Constant) },
+    Named { value: CL_COMMAND_SEMAPHORE_WAIT_KHR, name: Name(13848, 29), shape: Unknown },
+    Named { value: CL_COMMAND_SEMAPHORE_SIGNAL_KHR, name: Name(13877, 31), shape: Unknown },
+    Named { value: CL_PLATFORM_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR, name: Name(13908, 51), shape: Many(Constant) },
+    Named { value: CL_COMMAND_ACQUIRE_EXTERNAL_MEM_OBJECTS_KHR, name: Name(13959, 43), shape: Unknown },
+    Named { value: CL_COMMAND_RELEASE_EXTERNAL_MEM_OBJECTS_KHR, name: Name(14002, 43), shape: Unknown },
+    Named { value: CL_DEVICE_SEMAPHORE_TYPES_KHR, name: Name(14045, 29), shape: Many(Enum(SemaphoreTypeKhr)) },
+    Named { value: CL_DEVICE_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR, name: Name(14074, 43), shape: Many(Constant) },
+    Named { value: CL_DEVICE_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR, name: Name(14117, 43), shape: Many(Constant) },
+    Named { value: CL_DEVICE_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR, name: Name(14160, 49), shape: Many(Constant) },
+    Named { value: CL_MEM_DEVICE_HANDLE_LIST_KHR, name: Name(14209, 29), shape: Many(Handle(Device)) },
+    Named { value: CL_DEVICE_EXTERNAL_MEMORY_IMPORT_ASSUME_LINEAR_IMAGES_HANDLE_TYPES_KHR, name: Name(14238, 70), shape: Many(Constant) },
+    Named { value: CL_SEMAPHORE_DEVICE_HANDLE_LIST_KHR, name: Name(14308, 35), shape: Many(Handle(Device)) },
+    Named { value: CL_SEMAPHORE_EXPORTABLE_KHR, name: Name(14343, 27), shape: One(Bool) },
+    Named { value: CL_SEMAPHORE_HANDLE_OPAQUE_FD_KHR, name: Name(14370, 33), shape: Unknown },
+    Named { value: CL_SEMAPHORE_HANDLE_OPAQUE_WIN32_KHR, name: Name(14403, 36), shape: Unknown },
+    Named { value: CL_SEMAPHORE_HANDLE_OPAQUE_WIN32_KMT_KHR, name: Name(14439, 40), shape: Unknown },
+    Named { value: CL_SEMAPHORE_HANDLE_SYNC_FD_KHR, name: Name(14479, 31), shape: Unknown },
+    Named { value: CL_SEMAPHORE_HANDLE_D3D12_FENCE_KHR, name: Name(14510, 35), shape: Unknown },
+    Named { value: CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_FD_KHR, name: Name(14545, 39), shape: Unknown },
+    Named { value: CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_WIN32_KHR, name: Name(14584, 42), shape: Unknown },
+    Named { value: CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_WIN32_KMT_KHR, name: Name(14626, 46), shape: Unknown },
+    Named { value: CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR, name: Name(14672, 37), shape: Unknown },
+    Named { value: CL_SEMAPHORE_HANDLE_OPAQUE_WIN32_NAME_KHR, name: Name(14709, 41), shape: Unknown },
+    Named { value: CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_WIN32_NAME_KHR, name: Name(14750, 47), shape: Unknown },
+    Named { value: CL_EXTERNAL_MEMORY_HANDLE_ANDROID_HARDWARE_BUFFER_KHR, name: Name(14797, 53), shape: Unknown },
+    Named { value: CL_SVM_ALLOC_ASSOCIATED_DEVICE_HANDLE_KHR, name: Name(14850, 41), shape: One(Handle(Device)) },
+    Named { value: CL_SVM_ALLOC_ACCESS_FLAGS_KHR, name: Name(14891, 29), shape: One(Flags(SvmAllocAccessFlagsKhr)) },
+    Named { value: CL_SVM_ALLOC_ALIGNMENT_KHR, name: Name(14920, 26), shape: One(Size) },
+    Named { value: CL_SVM_INFO_TYPE_INDEX_KHR, name: Name(14946, 26), shape: One(Uint) },
+    Named { value: CL_SVM_INFO_CAPABILITIES_KHR, name: Name(14972, 28), shape: One(Flags(SvmCapabilitiesKhr)) },
+    Named { value: CL_SVM_INFO_PROPERTIES_KHR, name: Name(15000, 26), shape: Unknown },
+    Named { value: CL_SVM_INFO_ACCESS_FLAGS_KHR, name: Name(15026, 28), shape: One(Flags(SvmAllocAccessFlagsKhr)) },
+    Named { value: CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, name: Name(15054, 37), shape: One(Uint) },
+    Named { value: CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV, name: Name(15091, 37), shape: One(Uint) },
+    Named { value: CL_DEVICE_REGISTERS_PER_BLOCK_NV, name: Name(15128, 32), shape: One(Uint) },
+    Named { value: CL_DEVICE_WARP_SIZE_NV, name: Name(15160, 22), shape: One(Uint) },
+    Named { value: CL_DEVICE_GPU_OVERLAP_NV, name: Name(15182, 24), shape: One(Bool) },
+    Named { value: CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV, name: Name(15206, 32), shape: One(Bool) },
+    Named { value: CL_DEVICE_INTEGRATED_MEMORY_NV, name: Name(15238, 30), shape: One(Bool) },
+    Named { value: CL_D3D10_DEVICE_KHR, name: Name(15268, 19), shape: Unknown },
+    Named { value: CL_D3D10_DXGI_ADAPTER_KHR, name: Name(15287, 25), shape: Unknown },
+    Named { value: CL_PREFERRED_DEVICES_FOR_D3D10_KHR, name: Name(15312, 34), shape: Unknown },
+    Named { value: CL_ALL_DEVICES_FOR_D3D10_KHR, name: Name(15346, 28), shape: Unknown },
+    Named { value: CL_CONTEXT_D3D10_DEVICE_KHR, name: Name(15374, 27), shape: Unknown },
+    Named { value: CL_MEM_D3D10_RESOURCE_KHR, name: Name(15401, 25), shape: Unknown },
+    Named { value: CL_IMAGE_D3D10_SUBRESOURCE_KHR, name: Name(15426, 30), shape: One(Uint) },
+    Named { value: CL_COMMAND_ACQUIRE_D3D10_OBJECTS_KHR, name: Name(15456, 36), shape: Unknown },
+    Named { value: CL_COMMAND_RELEASE_D3D10_OBJECTS_KHR, name: Name(15492, 36), shape: Unknown },
+    Named { value: CL_D3D11_DEVICE_KHR, name: Name(15528, 19), shape: Unknown },
+    Named { value: CL_D3D11_DXGI_ADAPTER_KHR, name: Name(15547, 25), shape: Unknown },
+    Named { value: CL_PREFERRED_DEVICES_FOR_D3D11_KHR, name: Name(15572, 34), shape: Unknown },
+    Named { value: CL_ALL_DEVICES_FOR_D3D11_KHR, name: Name(15606, 28), shape: Unknown },
+    Named { value: CL_CONTEXT_D3D11_DEVICE_KHR, name: Name(15634, 27), shape: Unknown },
+    Named { value: CL_MEM_D3D11_RESOURCE_KHR, name: Name(15661, 25), shape: Unknown },
+    Named { value: CL_IMAGE_D3D11_SUBRESOURCE_KHR, name: Name(15686, 30), shape: One(Uint) },
+    Named { value: CL_COMMAND_ACQUIRE_D3D11_OBJECTS_KHR, name: Name(15716, 36), shape: Unknown },
+    Named { value: CL_COMMAND_RELEASE_D3D11_OBJECTS_KHR, name: Name(15752, 36), shape: Unknown },
+    Named { value: CL_D3D9_DEVICE_INTEL, name: Name(15788, 20), shape: Unknown },
+    Named { value: CL_PREFERRED_DEVICES_FOR_DX9_INTEL, name: Name(15808, 34), shape: Unknown },
+    Named { value: CL_ALL_DEVICES_FOR_DX9_INTEL, name: Name(15842, 28), shape: Unknown },
+    Named { value: CL_CONTEXT_D3D9_DEVICE_INTEL, name: Name(15870, 28), shape: Unknown },
+    Named { value: CL_MEM_DX9_RESOURCE_INTEL, name: Name(15898, 25), shape: Unknown },
+    Named { value: CL_COMMAND_ACQUIRE_DX9_OBJECTS_INTEL, name: Name(15923, 36), shape: Unknown },
+    Named { value: CL_COMMAND_RELEASE_DX9_OBJECTS_INTEL, name: Name(15959, 36), shape: Unknown },
+    Named { value: CL_CONTEXT_D3D10_PREFER_SHARED_RESOURCES_KHR, name: Name(15995, 44), shape: One(Bool) },
+    Named { value: CL_CONTEXT_D3D11_PREFER_SHARED_RESOURCES_KHR, name: Name(16039, 44), shape: One(Bool) },
+    Named { value: CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_AMD, name: Name(16083, 39), shape: Unknown },
+    Named { value: CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD, name: Name(16122, 33), shape: Unknown },
+    Named { value: CL_DEVICE_PREFERRED_CONSTANT_BUFFER_SIZE_AMD, name: Name(16155, 44), shape: Unknown },
+    Named { value: CL_DEVICE_PCIE_ID_AMD, name: Name(16199, 21), shape: Unknown },
+    Named { value: CL_DEVICE_PROFILING_TIMER_OFFSET_AMD, name: Name(16220, 36), shape: Unknown },
+    Named { value: CL_DEVICE_TOPOLOGY_AMD, name: Name(16256, 22), shape: Unknown },
+    Named { value: CL_DEVICE_BOARD_NAME_AMD, name: Name(16278, 24), shape: Text },
+    Named { value: CL_DEVICE_GLOBAL_FREE_MEMORY_AMD, name: Name(16302, 32), shape: Unknown },
+    Named { value: CL_COMMAND_MIGRATE_MEM_OBJECT_EXT, name: Name(16334, 33), shape: One(Uint) },
+    Named { value: CL_DEVICE_SIMD_WIDTH_AMD, name: Name(16367, 24), shape: One(Uint) },
+    Named { value: CL_DEVICE_SIMD_INSTRUCTION_WIDTH_AMD, name: Name(16391, 36), shape: One(Uint) },
+    Named { value: CL_DEVICE_WAVEFRONT_WIDTH_AMD, name: Name(16427, 29), shape: One(Uint) },
+    Named { value: CL_DEVICE_GLOBAL_MEM_CHANNELS_AMD, name: Name(16456, 33), shape: One(Uint) },
+    Named { value: CL_DEVICE_GLOBAL_MEM_CHANNEL_BANKS_AMD, name: Name(16489, 38), shape: One(Uint) },
+    Named { value: CL_DEVICE_GLOBAL_MEM_CHANNEL_BANK_WIDTH_AMD, name: Name(16527, 43), shape: One(Uint) },
+    Named { value: CL_DEVICE_LOCAL_MEM_SIZE_PER_COMPUTE_UNIT_AMD, name: Name(16570, 45), shape: One(Uint) },
+    Named { value: CL_DEVICE_LOCAL_MEM_BANKS_AMD, name: Name(16615, 29), shape: One(Uint) },
+    Named { value: CL_DEVICE_THREAD_TRACE_SUPPORTED_AMD, name: Name(16644, 36), shape: One(Bool) },
+    Named { value: CL_DEVICE_GFXIP_MAJOR_AMD, name: Name(16680, 25), shape: One(Uint) },
+    Named { value: CL_DEVICE_GFXIP_MINOR_AMD, name: Name(16705, 25), shape: One(Uint) },
+    Named { value: CL_DEVICE_AVAILABLE_ASYNC_QUEUES_AMD, name: Name(16730, 36), shape: Unknown },
+    Named { value: CL_DEVICE_PARTITION_EQUALLY_EXT, name: Name(16766, 31), shape: One(Uint) },
+    Named { value: CL_DEVICE_PARTITION_BY_COUNTS_EXT, name: Name(16797, 33), shape: Many(Uint) },
+    Named { value: CL_DEVICE_PARTITION_BY_NAMES_EXT, name: Name(16830, 32), shape: Many(Uint) },
+    Named { value: CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN_EXT, name: Name(16862, 42), shape: Unknown },
+    Named { value: CL_DEVICE_PARENT_DEVICE_EXT, name: Name(16904, 27), shape: One(Handle(Device)) },
+    Named { value: CL_DEVICE_PARTITION_TYPES_EXT, name: Name(16931, 29), shape: Unknown },
+    Named { value: CL_DEVICE_AFFINITY_DOMAINS_EXT, name: Name(16960, 30), shape: Unknown },
+    Named { value: CL_DEVICE_REFERENCE_COUNT_EXT, name: Name(16990, 29), shape: One(Uint) },
+    Named { value: CL_DEVICE_PARTITION_STYLE_EXT, name: Name(17019, 29), shape: Unknown },
+    Named { value: CL_D3D9EX_DEVICE_INTEL, name: Name(17048, 22), shape: Unknown },
+    Named { value: CL_DXVA_DEVICE_INTEL, name: Name(17070, 20), shape: Unknown },
+    Named { value: CL_CONTEXT_D3D9EX_DEVICE_INTEL, name: Name(17090, 30), shape: Unknown },
+    Named { value: CL_CONTEXT_DXVA_DEVICE_INTEL, name: Name(17120, 28), shape: Unknown },
+    Named { value: CL_MEM_DX9_SHARED_HANDLE_INTEL, name: Name(17148, 30), shape: Unknown },
+    Named { value: CL_IMAGE_DX9_PLANE_INTEL, name: Name(17178, 24), shape: Unknown },
+    Named { value: CL_YUYV_INTEL, name: Name(17202, 13), shape: Unknown },
+    Named { value: CL_UYVY_INTEL, name: Name(17215, 13), shape: Unknown },
+    Named { value: CL_YVYU_INTEL, name: Name(17228, 13), shape: Unknown },
+    Named { value: CL_VYUY_INTEL, name: Name(17241, 13), shape: Unknown },
+    Named { value: CL_DEVICE_ME_VERSION_INTEL, name: Name(17254, 26), shape: Unknown },
+    Named { value: CL_ACCELERATOR_DESCRIPTOR_INTEL, name: Name(17280, 31), shape: Unknown },
+    Named { value: CL_ACCELERATOR_REFERENCE_COUNT_INTEL, name: Name(17311, 36), shape: One(Uint) },
+    Named { value: CL_ACCELERATOR_CONTEXT_INTEL, name: Name(17347, 28), shape: One(Handle(Context)) },
+    Named { value: CL_ACCELERATOR_TYPE_INTEL, name: Name(17375, 25), shape: Unknown },
+    Named { value: CL_VA_API_DISPLAY_INTEL, name: Name(17400, 23), shape: Unknown },
+    Named { value: CL_PREFERRED_DEVICES_FOR_VA_API_INTEL, name: Name(17423, 37), shape: Unknown },
+    Named { value: CL_ALL_DEVICES_FOR_VA_API_INTEL, name: Name(17460, 31), shape: Unknown },
+    Named { value: CL_CONTEXT_VA_API_DISPLAY_INTEL, name: Name(17491, 31), shape: One(Pointer) },
+    Named { value: CL_MEM_VA_API_MEDIA_SURFACE_INTEL, name: Name(17522, 33), shape: Unknown },
+    Named { value: CL_IMAGE_VA_API_PLANE_INTEL, name: Name(17555, 27), shape: Unknown },
+    Named { value: CL_COMMAND_ACQUIRE_VA_API_MEDIA_SURFACES_INTEL, name: Name(17582, 46), shape: Unknown },
+    Named { value: CL_COMMAND_RELEASE_VA_API_MEDIA_SURFACES_INTEL, name: Name(17628, 46), shape: Unknown },
+    Named { value: CL_DEVICE_EXT_MEM_PADDING_IN_BYTES_QCOM, name: Name(17674, 39), shape: Unknown },
+    Named { value: CL_DEVICE_PAGE_SIZE_QCOM, name: Name(17713, 24), shape: Unknown },
+    Named { value: CL_IMAGE_ROW_ALIGNMENT_QCOM, name: Name(17737, 27), shape: Unknown },
+    Named { value: CL_IMAGE_SLICE_ALIGNMENT_QCOM, name: Name(17764, 29), shape: Unknown },
+    Named { value: CL_MEM_HOST_UNCACHED_QCOM, name: Name(17793, 25), shape: Unknown },
+    Named { value: CL_MEM_HOST_WRITEBACK_QCOM, name: Name(17818, 26), shape: Unknown },
+    Named { value: CL_MEM_HOST_WRITETHROUGH_QCOM, name: Name(17844, 29), shape: Unknown },
+    Named { value: CL_MEM_HOST_WRITE_COMBINING_QCOM, name: Name(17873, 32), shape: Unknown },
+    Named { value: CL_MEM_ION_HOST_PTR_QCOM, name: Name(17905, 24), shape: Unknown },
+    Named { value: CL_MEM_HOST_IOCOHERENT_QCOM, name: Name(17929, 27), shape: Unknown },
+    Named { value: CL_PRINTF_CALLBACK_ARM, name: Name(17956, 22), shape: One(Pointer) },
+    Named { value: CL_PRINTF_BUFFERSIZE_ARM, name: Name(17978, 24), shape: One(Size) },
+    Named { value: CL_IMPORT_TYPE_ARM, name: Name(18002, 18), shape: Unknown },
+    Named { value: CL_IMPORT_TYPE_HOST_ARM, name: Name(18020, 23), shape: Unknown },
+    Named { value: CL_IMPORT_TYPE_DMA_BUF_ARM, name: Name(18043, 26), shape: Unknown },
+    Named { value: CL_IMPORT_TYPE_PROTECTED_ARM, name: Name(18069, 28), shape: Unknown },
+    Named { value: CL_DEVICE_SVM_CAPABILITIES_ARM, name: Name(18097, 30), shape: Unknown },
+    Named { value: CL_MEM_USES_SVM_POINTER_ARM, name: Name(18127, 27), shape: One(Bool) },
+    Named { value: CL_KERNEL_EXEC_INFO_SVM_PTRS_ARM, name: Name(18154, 32), shape: Many(Pointer) },
+    Named { value: CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM_ARM, name: Name(18186, 45), shape: Unknown },
+    Named { value: CL_COMMAND_SVM_FREE_ARM, name: Name(18231, 23), shape: Unknown },
+    Named { value: CL_COMMAND_SVM_MEMCPY_ARM, name: Name(18254, 25), shape: Unknown },
+    Named { value: CL_COMMAND_SVM_MEMFILL_ARM, name: Name(18279, 26), shape: Unknown },
+    Named { value: CL_COMMAND_SVM_MAP_ARM, name: Name(18305, 22), shape: Unknown },
+    Named { value: CL_COMMAND_SVM_UNMAP_ARM, name: Name(18327, 24), shape: Unknown },
+    Named { value: CL_DEVICE_COMPUTE_UNITS_BITFIELD_ARM, name: Name(18351, 36), shape: Unknown },
+    Named { value: CL_CONTEXT_PERF_HINT_QCOM, name: Name(18387, 25), shape: One(Constant) },
+    Named { value: CL_PERF_HINT_HIGH_QCOM, name: Name(18412, 22), shape: Unknown },
+    Named { value: CL_PERF_HINT_NORMAL_QCOM, name: Name(18434, 24), shape: Unknown },
+    Named { value: CL_PERF_HINT_LOW_QCOM, name: Name(18458, 21), shape: Unknown },
+    Named { value: CL_MEM_ANDROID_NATIVE_BUFFER_HOST_PTR_QCOM, name: Name(18479, 42), shape: Unknown },
+    Named { value: CL_NV21, name: Name(18521, 7), shape: Unknown },
+    Named { value: CL_YV12, name: Name(18528, 7), shape: Unknown },
+    Named { value: CL_COMMAND_ACQUIRE_GRALLOC_OBJECTS_IMG, name: Name(18535, 38), shape: Unknown },
+    Named { value: CL_COMMAND_RELEASE_GRALLOC_OBJECTS_IMG, name: Name(18573, 38), shape: Unknown },
+    Named { value: CL_GRALLOC_RESOURCE_NOT_ACQUIRED_IMG, name: Name(18611, 36), shape: Unknown },
+    Named { value: CL_INVALID_GRALLOC_OBJECT_IMG, name: Name(18647, 29), shape: Unknown },
+    Named { value: CL_COMMAND_GENERATE_MIPMAP_IMG, name: Name(18676, 30), shape: Unknown },
+    Named { value: CL_MEM_ALLOC_FLAGS_IMG, name: Name(18706, 22), shape: One(Flags(MemAllocFlagsImg)) },
+    Named { value: CL_DEVICE_MEMORY_CAPABILITIES_IMG, name: Name(18728, 33), shape: One(Flags(MemAllocFlagsImg)) },
+    Named { value: CL_CONTEXT_SAFETY_PROPERTIES_IMG, name: Name(18761, 32), shape: One(Flags(ContextSafetyPropertiesImg)) },
+    Named { value: CL_DEVICE_WORKGROUP_PROTECTION_SVM_CAPABILITIES_IMG, name: Name(18793, 51), shape: One(Flags(DeviceSvmCapabilities)) },
+    Named { value: CL_DEVICE_WORKGROUP_PROTECTION_DEVICE_ENQUEUE_CAPABILITIES_IMG, name: Name(18844, 62), shape: One(Flags(DeviceDeviceEnqueueCapabilities)) },
+    Named { value: CL_DEVICE_SAFETY_MEM_SIZE_IMG, name: Name(18906, 29), shape: One(Ulong) },
+    Named { value: CL_ECC_RECOVERED_IMG, name: Name(18935, 20), shape: Unknown },
+    Named { value: CL_DEVICE_SPIR_VERSIONS, name: Name(18955, 23), shape: Text },
+    Named { value: CL_PROGRAM_BINARY_TYPE_INTERMEDIATE, name: Name(18978, 35), shape: Unknown },
+    Named { value: CL_DEVICE_SIMULTANEOUS_INTEROPS_INTEL, name: Name(19013, 37), shape: Unknown },
+    Named { value: CL_DEVICE_NUM_SIMULTANEOUS_INTEROPS_INTEL, name: Name(19050, 41), shape: Unknown },
+    Named { value: CL_CONTEXT_SHOW_DIAGNOSTICS_INTEL, name: Name(19091, 33), shape: Unknown },
+    Named { value: CL_EGL_YUV_PLANE_INTEL, name: Name(19124, 22), shape: Unknown },
+    Named { value: CL_DEVICE_SUB_GROUP_SIZES_INTEL, name: Name(19146, 31), shape: Many(Size) },
+    Named { value: CL_KERNEL_SPILL_MEM_SIZE_INTEL, name: Name(19177, 30), shape: One(Ulong) },
+    Named { value: CL_KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL, name: Name(19207, 38), shape: One(Size) },
+    Named { value: CL_DEVICE_AVC_ME_VERSION_INTEL, name: Name(19245, 30), shape: Unknown },
+    Named { value: CL_DEVICE_AVC_ME_SUPPORTS_TEXTURE_SAMPLER_USE_INTEL, name: Name(19275, 51), shape: Unknown },
+    Named { value: CL_DEVICE_AVC_ME_SUPPORTS_PREEMPTION_INTEL, name: Name(19326, 42), shape: Unknown },
+    Named { value: CL_NV12_INTEL, name: Name(19368, 13), shape: Unknown },
+    Named { value: CL_DEVICE_PCI_BUS_INFO_KHR, name: Name(19381, 26), shape: One(Struct(PciBusInfo)) },
+    Named { value: CL_DEVICE_PLANAR_YUV_MAX_WIDTH_INTEL, name: Name(19407, 36), shape: One(Size) },
+    Named { value: CL_DEVICE_PLANAR_YUV_MAX_HEIGHT_INTEL, name: Name(19443, 37), shape: One(Size) },
+    Named { value: CL_DEVICE_QUEUE_FAMILY_PROPERTIES_INTEL, name: Name(19480, 39), shape: Many(Struct(QueueFamily)) },
+    Named { value: CL_QUEUE_FAMILY_INTEL, name: Name(19519, 21), shape: One(Uint) },
+    Named { value: CL_QUEUE_INDEX_INTEL, name: Name(19540, 20), shape: One(Uint) },
+    Named { value: CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL, name: Name(19560, 37), shape: One(Flags(DeviceUnifiedSharedMemoryCapabilitiesIntel)) },
+    Named { value: CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL, name: Name(19597, 39), shape: One(Flags(DeviceUnifiedSharedMemoryCapabilitiesIntel)) },
+    Named { value: CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL, name: Name(19636, 53), shape: One(Flags(DeviceUnifiedSharedMemoryCapabilitiesIntel)) },
+    Named { value: CL_DEVICE_CROSS_DEVICE_SHARED_MEM_CAPABILITIES_INTEL, name: Name(19689, 52), shape: One(Flags(DeviceUnifiedSharedMemoryCapabilitiesIntel)) },
+    Named { value: CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL, name: Name(19741, 46), shape: One(Flags(DeviceUnifiedSharedMemoryCapabilitiesIntel)) },
+    Named { value: CL_MEM_ALLOC_FLAGS_INTEL, name: Name(19787, 24), shape: One(Flags(MemAllocFlagsIntel)) },
+    Named { value: CL_MEM_TYPE_UNKNOWN_INTEL, name: Name(19811, 25), shape: Unknown },
+    Named { value: CL_MEM_TYPE_HOST_INTEL, name: Name(19836, 22), shape: Unknown },
+    Named { value: CL_MEM_TYPE_DEVICE_INTEL, name: Name(19858, 24), shape: Unknown },
+    Named { value: CL_MEM_TYPE_SHARED_INTEL, name: Name(19882, 24), shape: Unknown },
+    Named { value: CL_MEM_ALLOC_TYPE_INTEL, name: Name(19906, 23), shape: One(Constant) },
+    Named { value: CL_SVM_INFO_BASE_PTR_KHR, name: Name(19929, 24), shape: One(Pointer) },
+    Named { value: CL_SVM_INFO_SIZE_KHR, name: Name(19953, 20), shape: One(Size) },
+    Named { value: CL_MEM_ALLOC_DEVICE_INTEL, name: Name(19973, 25), shape: One(Handle(Device)) },
+    Named { value: CL_MEM_ALLOC_BUFFER_LOCATION_INTEL, name: Name(19998, 34), shape: One(Uint) },
+    Named { value: CL_DEVICE_JOB_SLOTS_ARM, name: Name(20032, 23), shape: Unknown },
+    Named { value: CL_QUEUE_JOB_SLOT_ARM, name: Name(20055, 21), shape: Unknown },
+    Named { value: CL_IMPORT_TYPE_ANDROID_HARDWARE_BUFFER_ARM, name: Name(20076, 42), shape: Unknown },
+    Named { value: CL_IMPORT_DMA_BUF_DATA_CONSISTENCY_WITH_HOST_ARM, name: Name(20118, 48), shape: Unknown },
+    Named { value: CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_ARM, name: Name(20166, 46), shape: One(Flags(DeviceSchedulingControlsCapabilitiesArm)) },
+    Named { value: CL_KERNEL_EXEC_INFO_WORKGROUP_BATCH_SIZE_ARM, name: Name(20212, 44), shape: One(Uint) },
+    Named { value: CL_KERNEL_EXEC_INFO_WORKGROUP_BATCH_SIZE_MODIFIER_ARM, name: Name(20256, 53), shape: One(Int) },
+    Named { value: CL_QUEUE_KERNEL_BATCHING_ARM, name: Name(20309, 28), shape: One(Bool) },
+    Named { value: CL_KERNEL_EXEC_INFO_WARP_COUNT_LIMIT_ARM, name: Name(20337, 40), shape: One(Uint) },
+    Named { value: CL_KERNEL_MAX_WARP_COUNT_ARM, name: Name(20377, 28), shape: One(Uint) },
+    Named { value: CL_DEVICE_MAX_WARP_COUNT_ARM, name: Name(20405, 28), shape: One(Uint) },
+    Named { value: CL_DEVICE_SUPPORTED_REGISTER_ALLOCATIONS_ARM, name: Name(20433, 44), shape: Many(Int) },
+    Named { value: CL_QUEUE_DEFERRED_FLUSH_ARM, name: Name(20477, 27), shape: One(Bool) },
+    Named { value: CL_EVENT_COMMAND_TERMINATION_REASON_ARM, name: Name(20504, 39), shape: One(Enum(CommandTerminationReasonArm)) },
+    Named { value: CL_DEVICE_CONTROLLED_TERMINATION_CAPABILITIES_ARM, name: Name(20543, 49), shape: One(Flags(DeviceControlledTerminationCapabilitiesArm)) },
+    Named { value: CL_IMPORT_ANDROID_HARDWARE_BUFFER_PLANE_INDEX_ARM, name: Name(20592, 49), shape: Unknown },
+    Named { value: CL_IMPORT_ANDROID_HARDWARE_BUFFER_LAYER_INDEX_ARM, name: Name(20641, 49), shape: Unknown },
+    Named { value: CL_KERNEL_EXEC_INFO_COMPUTE_UNIT_MAX_QUEUED_BATCHES_ARM, name: Name(20690, 55), shape: One(Uint) },
+    Named { value: CL_QUEUE_COMPUTE_UNIT_LIMIT_ARM, name: Name(20745, 31), shape: One(Uint) },
+    Named { value: CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL, name: Name(20776, 46), shape: One(Bool) },
+    Named { value: CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL, name: Name(20822, 48), shape: One(Bool) },
+    Named { value: CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL, name: Name(20870, 48), shape: One(Bool) },
+    Named { value: CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL, name: Name(20918, 34), shape: Many(Pointer) },
+    Named { value: CL_COMMAND_MEMFILL_INTEL, name: Name(20952, 24), shape: Unknown },
+    Named { value: CL_COMMAND_MEMCPY_INTEL, name: Name(20976, 23), shape: Unknown },
+    Named { value: CL_COMMAND_MIGRATEMEM_INTEL, name: Name(20999, 27), shape: Unknown },
+    Named { value: CL_COMMAND_MEMADVISE_INTEL, name: Name(21026, 26), shape: Unknown },
+    Named { value: CL_KERNEL_ARG_HOST_ACCESSIBLE_PIPE_INTEL, name: Name(21052, 40), shape: Unknown },
+    Named { value: CL_DEVICE_MAX_HOST_READ_PIPES_INTEL, name: Name(21092, 35), shape: Unknown },
+    Named { value: CL_DEVICE_MAX_HOST_WRITE_PIPES_INTEL, name: Name(21127, 36), shape: Unknown },
+    Named { value: CL_MEM_CHANNEL_INTEL, name: Name(21163, 20), shape: Unknown },
+    Named { value: CL_COMMAND_READ_HOST_PIPE_INTEL, name: Name(21183, 31), shape: Unknown },
+    Named { value: CL_COMMAND_WRITE_HOST_PIPE_INTEL, name: Name(21214, 32), shape: Unknown },
+    Named { value: CL_PROGRAM_NUM_HOST_PIPES_INTEL, name: Name(21246, 31), shape: One(Size) },
+    Named { value: CL_PROGRAM_HOST_PIPE_NAMES_INTEL, name: Name(21277, 32), shape: Text },
+    Named { value: CL_MEM_LOCALLY_UNCACHED_RESOURCE_INTEL, name: Name(21309, 38), shape: Unknown },
+    Named { value: CL_MEM_DEVICE_ID_INTEL, name: Name(21347, 22), shape: Unknown },
+    Named { value: CL_SVM_ALLOC_EXTERNAL_MEMORY_DMA_BUF_VIRTUAL_ADDRESS_IMG, name: Name(21369, 56), shape: Unknown },
+    Named { value: CL_SVM_ALLOC_EXTERNAL_MEMORY_DMA_BUF_IMG, name: Name(21425, 40), shape: Unknown },
+    Named { value: CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_IMG, name: Name(21465, 46), shape: Unknown },
+    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_IMG, name: Name(21511, 63), shape: Unknown },
+    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_ARBITRATION_ALGORITHM_IMG, name: Name(21574, 64), shape: Unknown },
+    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_LINEAR_ORDER_IMG, name: Name(21638, 76), shape: Unknown },
+    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_MORTON_ORDER_IMG, name: Name(21714, 76), shape: Unknown },
+    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_TWOD_MORTON_ORDER_IMG, name: Name(21790, 81), shape: Unknown },
+    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_THREED_MORTON_ORDER_IMG, name: Name(21871, 83), shape: Unknown },
+    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_ARBITRATION_ALGORITHM_TASK_DEMAND_IMG, name: Name(21954, 76), shape: Unknown },
+    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_ARBITRATION_ALGORITHM_ROUND_ROBIN_IMG, name: Name(22030, 76), shape: Unknown },
+    Named { value: CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_EXECUTE_COUNT_IMG, name: Name(22106, 56), shape: Unknown },
+    Named { value: CL_DEVICE_CXX_FOR_OPENCL_NUMERIC_VERSION_EXT, name: Name(22162, 44), shape: One(Version) },
+    Named { value: CL_DEVICE_SINGLE_FP_ATOMIC_CAPABILITIES_EXT, name: Name(22206, 43), shape: One(Flags(DeviceFpAtomicCapabilitiesExt)) },
+    Named { value: CL_DEVICE_DOUBLE_FP_ATOMIC_CAPABILITIES_EXT, name: Name(22249, 43), shape: One(Flags(DeviceFpAtomicCapabilitiesExt)) },
+    Named { value: CL_DEVICE_HALF_FP_ATOMIC_CAPABILITIES_EXT, name: Name(22292, 41), shape: One(Flags(DeviceFpAtomicCapabilitiesExt)) },
+    Named { value: CL_LAYER_API_VERSION, name: Name(22333, 20), shape: Unknown },
+    Named { value: CL_LAYER_NAME, name: Name(22353, 13), shape: Unknown },
+    Named { value: CL_DEVICE_IP_VERSION_INTEL, name: Name(22366, 26), shape: One(Version) },
+    Named { value: CL_DEVICE_ID_INTEL, name: Name(22392, 18), shape: One(Uint) },
+    Named { value: CL_DEVICE_NUM_SLICES_INTEL, name: Name(22410, 26), shape: One(Uint) },
+    Named { value: CL_DEVICE_NUM_SUB_SLICES_PER_SLICE_INTEL, name: Name(22436, 40), shape: One(Uint) },
+    Named { value: CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL, name: Name(22476, 37), shape: One(Uint) },
+    Named { value: CL_DEVICE_NUM_THREADS_PER_EU_INTEL, name: Name(22513, 34), shape: One(Uint) },
+    Named { value: CL_DEVICE_FEATURE_CAPABILITIES_INTEL, name: Name(22547, 36), shape: One(Flags(DeviceFeatureCapabilitiesIntel)) },
+    Named { value: CL_KERNEL_ALLOCATIONS_INFO_INTEL, name: Name(22583, 32), shape: Unknown },
+    Named { value: CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT, name: Name(22615, 33), shape: One(Bool) },
+    Named { value: CL_MEM_DEVICE_ADDRESS_EXT, name: Name(22648, 25), shape: Many(Ulong) },
+    Named { value: CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT, name: Name(22673, 35), shape: Many(Ulong) },
 ];
 
 pub const CL_COMPLETE: i32 = 0;
@@ -1893,291 +1893,1283 @@ pub enum Group {
 }
 
 /// The members of each `Group`, by value.
-pub static GROUPS: &[&[(i64, &str)]] = &[
+pub static GROUPS: &[&[(i64, Name)]] = &[
 &[
-    (CL_COMPLETE as i64, "CL_COMPLETE"),
-    (CL_RUNNING as i64, "CL_RUNNING"),
-    (CL_SUBMITTED as i64, "CL_SUBMITTED"),
-    (CL_QUEUED as i64, "CL_QUEUED"),
+    (CL_COMPLETE as i64, Name(22708, 11)),
+    (CL_RUNNING as i64, Name(22719, 10)),
+    (CL_SUBMITTED as i64, Name(22729, 12)),
+    (CL_QUEUED as i64, Name(22741, 9)),
 ],
 &[
-    (CL_ACCELERATOR_TYPE_MOTION_ESTIMATION_INTEL as i64, "CL_ACCELERATOR_TYPE_MOTION_ESTIMATION_INTEL"),
+    (CL_ACCELERATOR_TYPE_MOTION_ESTIMATION_INTEL as i64, Name(22750, 43)),
 ],
 &[
-    (CL_BUILD_IN_PROGRESS as i64, "CL_BUILD_IN_PROGRESS"),
-    (CL_BUILD_ERROR as i64, "CL_BUILD_ERROR"),
-    (CL_BUILD_NONE as i64, "CL_BUILD_NONE"),
-    (CL_BUILD_SUCCESS as i64, "CL_BUILD_SUCCESS"),
+    (CL_BUILD_IN_PROGRESS as i64, Name(22793, 20)),
+    (CL_BUILD_ERROR as i64, Name(22813, 14)),
+    (CL_BUILD_NONE as i64, Name(22827, 13)),
+    (CL_BUILD_SUCCESS as i64, Name(22840, 16)),
 ],
 &[
-    (CL_COMMAND_BUFFER_SIMULTANEOUS_USE_KHR as i64, "CL_COMMAND_BUFFER_SIMULTANEOUS_USE_KHR"),
-    (CL_COMMAND_BUFFER_MUTABLE_KHR as i64, "CL_COMMAND_BUFFER_MUTABLE_KHR"),
-    (CL_COMMAND_BUFFER_DEVICE_SIDE_SYNC_KHR as i64, "CL_COMMAND_BUFFER_DEVICE_SIDE_SYNC_KHR"),
+    (CL_COMMAND_BUFFER_SIMULTANEOUS_USE_KHR as i64, Name(22856, 38)),
+    (CL_COMMAND_BUFFER_MUTABLE_KHR as i64, Name(22894, 29)),
+    (CL_COMMAND_BUFFER_DEVICE_SIDE_SYNC_KHR as i64, Name(22923, 38)),
 ],
 &[
-    (CL_COMMAND_BUFFER_STATE_RECORDING_KHR as i64, "CL_COMMAND_BUFFER_STATE_RECORDING_KHR"),
-    (CL_COMMAND_BUFFER_STATE_EXECUTABLE_KHR as i64, "CL_COMMAND_BUFFER_STATE_EXECUTABLE_KHR"),
-    (CL_COMMAND_BUFFER_STATE_FINALIZED_KHR as i64, "CL_COMMAND_BUFFER_STATE_FINALIZED_KHR"),
+    (CL_COMMAND_BUFFER_STATE_RECORDING_KHR as i64, Name(22961, 37)),
+    (CL_COMMAND_BUFFER_STATE_EXECUTABLE_KHR as i64, Name(22998, 38)),
+    (CL_COMMAND_BUFFER_STATE_FINALIZED_KHR as i64, Name(23036, 37)),
 ],
 &[
-    (CL_STRUCTURE_TYPE_MUTABLE_DISPATCH_CONFIG_KHR as i64, "CL_STRUCTURE_TYPE_MUTABLE_DISPATCH_CONFIG_KHR"),
+    (CL_STRUCTURE_TYPE_MUTABLE_DISPATCH_CONFIG_KHR as i64, Name(23073, 45)),
 ],
 &[
-    (CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE as i64, "CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"),
-    (CL_QUEUE_PROFILING_ENABLE as i64, "CL_QUEUE_PROFILING_ENABLE"),
-    (CL_QUEUE_ON_DEVICE as i64, "CL_QUEUE_ON_DEVICE"),
-    (CL_QUEUE_ON_DEVICE_DEFAULT as i64, "CL_QUEUE_ON_DEVICE_DEFAULT"),
-    (CL_QUEUE_NO_SYNC_OPERATIONS_INTEL as i64, "CL_QUEUE_NO_SYNC_OPERATIONS_INTEL"),
-    (CL_QUEUE_RESERVED_QCOM as i64, "CL_QUEUE_RESERVED_QCOM"),
-    (CL_QUEUE_THREAD_LOCAL_EXEC_ENABLE_INTEL as i64, "CL_QUEUE_THREAD_LOCAL_EXEC_ENABLE_INTEL"),
+    (CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE as i64, Name(23118, 38)),
+    (CL_QUEUE_PROFILING_ENABLE as i64, Name(23156, 25)),
+    (CL_QUEUE_ON_DEVICE as i64, Name(23181, 18)),
+    (CL_QUEUE_ON_DEVICE_DEFAULT as i64, Name(23199, 26)),
+    (CL_QUEUE_NO_SYNC_OPERATIONS_INTEL as i64, Name(23225, 33)),
+    (CL_QUEUE_RESERVED_QCOM as i64, Name(23258, 22)),
+    (CL_QUEUE_THREAD_LOCAL_EXEC_ENABLE_INTEL as i64, Name(23280, 39)),
 ],
 &[
-    (CL_COMMAND_TERMINATION_COMPLETION_ARM as i64, "CL_COMMAND_TERMINATION_COMPLETION_ARM"),
-    (CL_COMMAND_TERMINATION_CONTROLLED_SUCCESS_ARM as i64, "CL_COMMAND_TERMINATION_CONTROLLED_SUCCESS_ARM"),
-    (CL_COMMAND_TERMINATION_CONTROLLED_FAILURE_ARM as i64, "CL_COMMAND_TERMINATION_CONTROLLED_FAILURE_ARM"),
-    (CL_COMMAND_TERMINATION_ERROR_ARM as i64, "CL_COMMAND_TERMINATION_ERROR_ARM"),
+    (CL_COMMAND_TERMINATION_COMPLETION_ARM as i64, Name(23319, 37)),
+    (CL_COMMAND_TERMINATION_CONTROLLED_SUCCESS_ARM as i64, Name(23356, 45)),
+    (CL_COMMAND_TERMINATION_CONTROLLED_FAILURE_ARM as i64, Name(23401, 45)),
+    (CL_COMMAND_TERMINATION_ERROR_ARM as i64, Name(23446, 32)),
 ],
 &[
-    (CL_CONTEXT_MEMORY_INITIALIZE_LOCAL_KHR as i64, "CL_CONTEXT_MEMORY_INITIALIZE_LOCAL_KHR"),
-    (CL_CONTEXT_MEMORY_INITIALIZE_PRIVATE_KHR as i64, "CL_CONTEXT_MEMORY_INITIALIZE_PRIVATE_KHR"),
+    (CL_CONTEXT_MEMORY_INITIALIZE_LOCAL_KHR as i64, Name(23478, 38)),
+    (CL_CONTEXT_MEMORY_INITIALIZE_PRIVATE_KHR as i64, Name(23516, 40)),
 ],
 &[
-    (CL_CONTEXT_WORKGROUP_PROTECTION_IMG as i64, "CL_CONTEXT_WORKGROUP_PROTECTION_IMG"),
-    (CL_CONTEXT_ENHANCED_EVENT_EXECUTION_STATUS_IMG as i64, "CL_CONTEXT_ENHANCED_EVENT_EXECUTION_STATUS_IMG"),
+    (CL_CONTEXT_WORKGROUP_PROTECTION_IMG as i64, Name(23556, 35)),
+    (CL_CONTEXT_ENHANCED_EVENT_EXECUTION_STATUS_IMG as i64, Name(23591, 46)),
 ],
 &[
-    (CL_DEVICE_AFFINITY_DOMAIN_NUMA as i64, "CL_DEVICE_AFFINITY_DOMAIN_NUMA"),
-    (CL_DEVICE_AFFINITY_DOMAIN_L4_CACHE as i64, "CL_DEVICE_AFFINITY_DOMAIN_L4_CACHE"),
-    (CL_DEVICE_AFFINITY_DOMAIN_L3_CACHE as i64, "CL_DEVICE_AFFINITY_DOMAIN_L3_CACHE"),
-    (CL_DEVICE_AFFINITY_DOMAIN_L2_CACHE as i64, "CL_DEVICE_AFFINITY_DOMAIN_L2_CACHE"),
-    (CL_DEVICE_AFFINITY_DOMAIN_L1_CACHE as i64, "CL_DEVICE_AFFINITY_DOMAIN_L1_CACHE"),
-    (CL_DEVICE_AFFINITY_DOMAIN_NEXT_PARTITIONABLE as i64, "CL_DEVICE_AFFINITY_DOMAIN_NEXT_PARTITIONABLE"),
+    (CL_DEVICE_AFFINITY_DOMAIN_NUMA as i64, Name(23637, 30)),
+    (CL_DEVICE_AFFINITY_DOMAIN_L4_CACHE as i64, Name(23667, 34)),
+    (CL_DEVICE_AFFINITY_DOMAIN_L3_CACHE as i64, Name(23701, 34)),
+    (CL_DEVICE_AFFINITY_DOMAIN_L2_CACHE as i64, Name(23735, 34)),
+    (CL_DEVICE_AFFINITY_DOMAIN_L1_CACHE as i64, Name(23769, 34)),
+    (CL_DEVICE_AFFINITY_DOMAIN_NEXT_PARTITIONABLE as i64, Name(23803, 44)),
 ],
 &[
-    (CL_DEVICE_ATOMIC_ORDER_RELAXED as i64, "CL_DEVICE_ATOMIC_ORDER_RELAXED"),
-    (CL_DEVICE_ATOMIC_ORDER_ACQ_REL as i64, "CL_DEVICE_ATOMIC_ORDER_ACQ_REL"),
-    (CL_DEVICE_ATOMIC_ORDER_SEQ_CST as i64, "CL_DEVICE_ATOMIC_ORDER_SEQ_CST"),
-    (CL_DEVICE_ATOMIC_SCOPE_WORK_ITEM as i64, "CL_DEVICE_ATOMIC_SCOPE_WORK_ITEM"),
-    (CL_DEVICE_ATOMIC_SCOPE_WORK_GROUP as i64, "CL_DEVICE_ATOMIC_SCOPE_WORK_GROUP"),
-    (CL_DEVICE_ATOMIC_SCOPE_DEVICE as i64, "CL_DEVICE_ATOMIC_SCOPE_DEVICE"),
-    (CL_DEVICE_ATOMIC_SCOPE_ALL_DEVICES as i64, "CL_DEVICE_ATOMIC_SCOPE_ALL_DEVICES"),
+    (CL_DEVICE_ATOMIC_ORDER_RELAXED as i64, Name(23847, 30)),
+    (CL_DEVICE_ATOMIC_ORDER_ACQ_REL as i64, Name(23877, 30)),
+    (CL_DEVICE_ATOMIC_ORDER_SEQ_CST as i64, Name(23907, 30)),
+    (CL_DEVICE_ATOMIC_SCOPE_WORK_ITEM as i64, Name(23937, 32)),
+    (CL_DEVICE_ATOMIC_SCOPE_WORK_GROUP as i64, Name(23969, 33)),
+    (CL_DEVICE_ATOMIC_SCOPE_DEVICE as i64, Name(24002, 29)),
+    (CL_DEVICE_ATOMIC_SCOPE_ALL_DEVICES as i64, Name(24031, 34)),
 ],
 &[
-    (CL_COMMAND_BUFFER_CAPABILITY_KERNEL_PRINTF_KHR as i64, "CL_COMMAND_BUFFER_CAPABILITY_KERNEL_PRINTF_KHR"),
-    (CL_COMMAND_BUFFER_CAPABILITY_DEVICE_SIDE_ENQUEUE_KHR as i64, "CL_COMMAND_BUFFER_CAPABILITY_DEVICE_SIDE_ENQUEUE_KHR"),
-    (CL_COMMAND_BUFFER_CAPABILITY_SIMULTANEOUS_USE_KHR as i64, "CL_COMMAND_BUFFER_CAPABILITY_SIMULTANEOUS_USE_KHR"),
-    (CL_COMMAND_BUFFER_CAPABILITY_MULTIPLE_QUEUE_KHR as i64, "CL_COMMAND_BUFFER_CAPABILITY_MULTIPLE_QUEUE_KHR"),
+    (CL_COMMAND_BUFFER_CAPABILITY_KERNEL_PRINTF_KHR as i64, Name(24065, 46)),
+    (CL_COMMAND_BUFFER_CAPABILITY_DEVICE_SIDE_ENQUEUE_KHR as i64, Name(24111, 52)),
+    (CL_COMMAND_BUFFER_CAPABILITY_SIMULTANEOUS_USE_KHR as i64, Name(24163, 49)),
+    (CL_COMMAND_BUFFER_CAPABILITY_MULTIPLE_QUEUE_KHR as i64, Name(24212, 47)),
 ],
 &[
-    (CL_DEVICE_CONTROLLED_TERMINATION_SUCCESS_ARM as i64, "CL_DEVICE_CONTROLLED_TERMINATION_SUCCESS_ARM"),
-    (CL_DEVICE_CONTROLLED_TERMINATION_FAILURE_ARM as i64, "CL_DEVICE_CONTROLLED_TERMINATION_FAILURE_ARM"),
-    (CL_DEVICE_CONTROLLED_TERMINATION_QUERY_ARM as i64, "CL_DEVICE_CONTROLLED_TERMINATION_QUERY_ARM"),
+    (CL_DEVICE_CONTROLLED_TERMINATION_SUCCESS_ARM as i64, Name(24259, 44)),
+    (CL_DEVICE_CONTROLLED_TERMINATION_FAILURE_ARM as i64, Name(24303, 44)),
+    (CL_DEVICE_CONTROLLED_TERMINATION_QUERY_ARM as i64, Name(24347, 42)),
 ],
 &[
-    (CL_DEVICE_QUEUE_SUPPORTED as i64, "CL_DEVICE_QUEUE_SUPPORTED"),
-    (CL_DEVICE_QUEUE_REPLACEABLE_DEFAULT as i64, "CL_DEVICE_QUEUE_REPLACEABLE_DEFAULT"),
+    (CL_DEVICE_QUEUE_SUPPORTED as i64, Name(24389, 25)),
+    (CL_DEVICE_QUEUE_REPLACEABLE_DEFAULT as i64, Name(24414, 35)),
 ],
 &[
-    (CL_EXEC_KERNEL as i64, "CL_EXEC_KERNEL"),
-    (CL_EXEC_NATIVE_KERNEL as i64, "CL_EXEC_NATIVE_KERNEL"),
+    (CL_EXEC_KERNEL as i64, Name(24449, 14)),
+    (CL_EXEC_NATIVE_KERNEL as i64, Name(24463, 21)),
 ],
 &[
-    (CL_DEVICE_FEATURE_FLAG_DP4A_INTEL as i64, "CL_DEVICE_FEATURE_FLAG_DP4A_INTEL"),
-    (CL_DEVICE_FEATURE_FLAG_DPAS_INTEL as i64, "CL_DEVICE_FEATURE_FLAG_DPAS_INTEL"),
+    (CL_DEVICE_FEATURE_FLAG_DP4A_INTEL as i64, Name(24484, 33)),
+    (CL_DEVICE_FEATURE_FLAG_DPAS_INTEL as i64, Name(24517, 33)),
 ],
 &[
-    (CL_DEVICE_GLOBAL_FP_ATOMIC_LOAD_STORE_EXT as i64, "CL_DEVICE_GLOBAL_FP_ATOMIC_LOAD_STORE_EXT"),
-    (CL_DEVICE_GLOBAL_FP_ATOMIC_ADD_EXT as i64, "CL_DEVICE_GLOBAL_FP_ATOMIC_ADD_EXT"),
-    (CL_DEVICE_GLOBAL_FP_ATOMIC_MIN_MAX_EXT as i64, "CL_DEVICE_GLOBAL_FP_ATOMIC_MIN_MAX_EXT"),
-    (CL_DEVICE_LOCAL_FP_ATOMIC_LOAD_STORE_EXT as i64, "CL_DEVICE_LOCAL_FP_ATOMIC_LOAD_STORE_EXT"),
-    (CL_DEVICE_LOCAL_FP_ATOMIC_ADD_EXT as i64, "CL_DEVICE_LOCAL_FP_ATOMIC_ADD_EXT"),
-    (CL_DEVICE_LOCAL_FP_ATOMIC_MIN_MAX_EXT as i64, "CL_DEVICE_LOCAL_FP_ATOMIC_MIN_MAX_EXT"),
+    (CL_DEVICE_GLOBAL_FP_ATOMIC_LOAD_STORE_EXT as i64, Name(24550, 41)),
+    (CL_DEVICE_GLOBAL_FP_ATOMIC_ADD_EXT as i64, Name(24591, 34)),
+    (CL_DEVICE_GLOBAL_FP_ATOMIC_MIN_MAX_EXT as i64, Name(24625, 38)),
+    (CL_DEVICE_LOCAL_FP_ATOMIC_LOAD_STORE_EXT as i64, Name(24663, 40)),
+    (CL_DEVICE_LOCAL_FP_ATOMIC_ADD_EXT as i64, Name(24703, 33)),
+    (CL_DEVICE_LOCAL_FP_ATOMIC_MIN_MAX_EXT as i64, Name(24736, 37)),
 ],
 &[
-    (CL_FP_DENORM as i64, "CL_FP_DENORM"),
-    (CL_FP_INF_NAN as i64, "CL_FP_INF_NAN"),
-    (CL_FP_ROUND_TO_NEAREST as i64, "CL_FP_ROUND_TO_NEAREST"),
-    (CL_FP_ROUND_TO_ZERO as i64, "CL_FP_ROUND_TO_ZERO"),
-    (CL_FP_ROUND_TO_INF as i64, "CL_FP_ROUND_TO_INF"),
-    (CL_FP_FMA as i64, "CL_FP_FMA"),
-    (CL_FP_SOFT_FLOAT as i64, "CL_FP_SOFT_FLOAT"),
-    (CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT as i64, "CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT"),
+    (CL_FP_DENORM as i64, Name(24773, 12)),
+    (CL_FP_INF_NAN as i64, Name(24785, 13)),
+    (CL_FP_ROUND_TO_NEAREST as i64, Name(24798, 22)),
+    (CL_FP_ROUND_TO_ZERO as i64, Name(24820, 19)),
+    (CL_FP_ROUND_TO_INF as i64, Name(24839, 18)),
+    (CL_FP_FMA as i64, Name(24857, 9)),
+    (CL_FP_SOFT_FLOAT as i64, Name(24866, 16)),
+    (CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT as i64, Name(24882, 35)),
 ],
 &[
-    (CL_DEVICE_INTEGER_DOT_PRODUCT_INPUT_4x8BIT_PACKED as i64, "CL_DEVICE_INTEGER_DOT_PRODUCT_INPUT_4x8BIT_PACKED"),
-    (CL_DEVICE_INTEGER_DOT_PRODUCT_INPUT_4x8BIT as i64, "CL_DEVICE_INTEGER_DOT_PRODUCT_INPUT_4x8BIT"),
+    (CL_DEVICE_INTEGER_DOT_PRODUCT_INPUT_4x8BIT_PACKED as i64, Name(24917, 49)),
+    (CL_DEVICE_INTEGER_DOT_PRODUCT_INPUT_4x8BIT as i64, Name(24966, 42)),
 ],
 &[
-    (CL_DEVICE_KERNEL_CLOCK_SCOPE_DEVICE_KHR as i64, "CL_DEVICE_KERNEL_CLOCK_SCOPE_DEVICE_KHR"),
-    (CL_DEVICE_KERNEL_CLOCK_SCOPE_WORK_GROUP_KHR as i64, "CL_DEVICE_KERNEL_CLOCK_SCOPE_WORK_GROUP_KHR"),
-    (CL_DEVICE_KERNEL_CLOCK_SCOPE_SUB_GROUP_KHR as i64, "CL_DEVICE_KERNEL_CLOCK_SCOPE_SUB_GROUP_KHR"),
+    (CL_DEVICE_KERNEL_CLOCK_SCOPE_DEVICE_KHR as i64, Name(25008, 39)),
+    (CL_DEVICE_KERNEL_CLOCK_SCOPE_WORK_GROUP_KHR as i64, Name(25047, 43)),
+    (CL_DEVICE_KERNEL_CLOCK_SCOPE_SUB_GROUP_KHR as i64, Name(25090, 42)),
 ],
 &[
-    (CL_LOCAL as i64, "CL_LOCAL"),
-    (CL_GLOBAL as i64, "CL_GLOBAL"),
+    (CL_LOCAL as i64, Name(25132, 8)),
+    (CL_GLOBAL as i64, Name(25140, 9)),
 ],
 &[
-    (CL_NONE as i64, "CL_NONE"),
-    (CL_READ_ONLY_CACHE as i64, "CL_READ_ONLY_CACHE"),
-    (CL_READ_WRITE_CACHE as i64, "CL_READ_WRITE_CACHE"),
+    (CL_NONE as i64, Name(25149, 7)),
+    (CL_READ_ONLY_CACHE as i64, Name(25156, 18)),
+    (CL_READ_WRITE_CACHE as i64, Name(25174, 19)),
 ],
 &[
-    (CL_DEVICE_SCHEDULING_KERNEL_BATCHING_ARM as i64, "CL_DEVICE_SCHEDULING_KERNEL_BATCHING_ARM"),
-    (CL_DEVICE_SCHEDULING_WORKGROUP_BATCH_SIZE_ARM as i64, "CL_DEVICE_SCHEDULING_WORKGROUP_BATCH_SIZE_ARM"),
-    (CL_DEVICE_SCHEDULING_WORKGROUP_BATCH_SIZE_MODIFIER_ARM as i64, "CL_DEVICE_SCHEDULING_WORKGROUP_BATCH_SIZE_MODIFIER_ARM"),
-    (CL_DEVICE_SCHEDULING_DEFERRED_FLUSH_ARM as i64, "CL_DEVICE_SCHEDULING_DEFERRED_FLUSH_ARM"),
-    (CL_DEVICE_SCHEDULING_REGISTER_ALLOCATION_ARM as i64, "CL_DEVICE_SCHEDULING_REGISTER_ALLOCATION_ARM"),
-    (CL_DEVICE_SCHEDULING_WARP_THROTTLING_ARM as i64, "CL_DEVICE_SCHEDULING_WARP_THROTTLING_ARM"),
-    (CL_DEVICE_SCHEDULING_COMPUTE_UNIT_BATCH_QUEUE_SIZE_ARM as i64, "CL_DEVICE_SCHEDULING_COMPUTE_UNIT_BATCH_QUEUE_SIZE_ARM"),
-    (CL_DEVICE_SCHEDULING_COMPUTE_UNIT_LIMIT_ARM as i64, "CL_DEVICE_SCHEDULING_COMPUTE_UNIT_LIMIT_ARM"),
+    (CL_DEVICE_SCHEDULING_KERNEL_BATCHING_ARM as i64, Name(25193, 40)),
+    (CL_DEVICE_SCHEDULING_WORKGROUP_BATCH_SIZE_ARM as i64, Name(25233, 45)),
+    (CL_DEVICE_SCHEDULING_WORKGROUP_BATCH_SIZE_MODIFIER_ARM as i64, Name(25278, 54)),
+    (CL_DEVICE_SCHEDULING_DEFERRED_FLUSH_ARM as i64, Name(25332, 39)),
+    (CL_DEVICE_SCHEDULING_REGISTER_ALLOCATION_ARM as i64, Name(25371, 44)),
+    (CL_DEVICE_SCHEDULING_WARP_THROTTLING_ARM as i64, Name(25415, 40)),
+    (CL_DEVICE_SCHEDULING_COMPUTE_UNIT_BATCH_QUEUE_SIZE_ARM as i64, Name(25455, 54)),
+    (CL_DEVICE_SCHEDULING_COMPUTE_UNIT_LIMIT_ARM as i64, Name(25509, 43)),
 ],
 &[
-    (CL_DEVICE_SVM_COARSE_GRAIN_BUFFER as i64, "CL_DEVICE_SVM_COARSE_GRAIN_BUFFER"),
-    (CL_DEVICE_SVM_FINE_GRAIN_BUFFER as i64, "CL_DEVICE_SVM_FINE_GRAIN_BUFFER"),
-    (CL_DEVICE_SVM_FINE_GRAIN_SYSTEM as i64, "CL_DEVICE_SVM_FINE_GRAIN_SYSTEM"),
-    (CL_DEVICE_SVM_ATOMICS as i64, "CL_DEVICE_SVM_ATOMICS"),
+    (CL_DEVICE_SVM_COARSE_GRAIN_BUFFER as i64, Name(25552, 33)),
+    (CL_DEVICE_SVM_FINE_GRAIN_BUFFER as i64, Name(25585, 31)),
+    (CL_DEVICE_SVM_FINE_GRAIN_SYSTEM as i64, Name(25616, 31)),
+    (CL_DEVICE_SVM_ATOMICS as i64, Name(25647, 21)),
 ],
 &[
-    (CL_DEVICE_TERMINATE_CAPABILITY_CONTEXT_KHR as i64, "CL_DEVICE_TERMINATE_CAPABILITY_CONTEXT_KHR"),
+    (CL_DEVICE_TERMINATE_CAPABILITY_CONTEXT_KHR as i64, Name(25668, 42)),
 ],
 &[
-    (CL_DEVICE_TYPE_DEFAULT as i64, "CL_DEVICE_TYPE_DEFAULT"),
-    (CL_DEVICE_TYPE_CPU as i64, "CL_DEVICE_TYPE_CPU"),
-    (CL_DEVICE_TYPE_GPU as i64, "CL_DEVICE_TYPE_GPU"),
-    (CL_DEVICE_TYPE_ACCELERATOR as i64, "CL_DEVICE_TYPE_ACCELERATOR"),
-    (CL_DEVICE_TYPE_CUSTOM as i64, "CL_DEVICE_TYPE_CUSTOM"),
-    (CL_DEVICE_TYPE_ALL as i64, "CL_DEVICE_TYPE_ALL"),
-    (CL_DEVICE_TYPE_RESERVED0_QCOM as i64, "CL_DEVICE_TYPE_RESERVED0_QCOM"),
+    (CL_DEVICE_TYPE_DEFAULT as i64, Name(25710, 22)),
+    (CL_DEVICE_TYPE_CPU as i64, Name(25732, 18)),
+    (CL_DEVICE_TYPE_GPU as i64, Name(25750, 18)),
+    (CL_DEVICE_TYPE_ACCELERATOR as i64, Name(25768, 26)),
+    (CL_DEVICE_TYPE_CUSTOM as i64, Name(25794, 21)),
+    (CL_DEVICE_TYPE_ALL as i64, Name(25815, 18)),
+    (CL_DEVICE_TYPE_RESERVED0_QCOM as i64, Name(25833, 29)),
 ],
 &[
-    (CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL as i64, "CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL"),
-    (CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL as i64, "CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL"),
-    (CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ACCESS_INTEL as i64, "CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ACCESS_INTEL"),
-    (CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ATOMIC_ACCESS_INTEL as i64, "CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ATOMIC_ACCESS_INTEL"),
+    (CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL as i64, Name(25862, 37)),
+    (CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL as i64, Name(25899, 44)),
+    (CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ACCESS_INTEL as i64, Name(25943, 48)),
+    (CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ATOMIC_ACCESS_INTEL as i64, Name(25991, 55)),
 ],
 &[
-    (CL_KERNEL_ARG_TYPE_NONE as i64, "CL_KERNEL_ARG_TYPE_NONE"),
-    (CL_KERNEL_ARG_TYPE_CONST as i64, "CL_KERNEL_ARG_TYPE_CONST"),
-    (CL_KERNEL_ARG_TYPE_RESTRICT as i64, "CL_KERNEL_ARG_TYPE_RESTRICT"),
-    (CL_KERNEL_ARG_TYPE_VOLATILE as i64, "CL_KERNEL_ARG_TYPE_VOLATILE"),
-    (CL_KERNEL_ARG_TYPE_PIPE as i64, "CL_KERNEL_ARG_TYPE_PIPE"),
+    (CL_KERNEL_ARG_TYPE_NONE as i64, Name(26046, 23)),
+    (CL_KERNEL_ARG_TYPE_CONST as i64, Name(26069, 24)),
+    (CL_KERNEL_ARG_TYPE_RESTRICT as i64, Name(26093, 27)),
+    (CL_KERNEL_ARG_TYPE_VOLATILE as i64, Name(26120, 27)),
+    (CL_KERNEL_ARG_TYPE_PIPE as i64, Name(26147, 23)),
 ],
 &[
-    (CL_MAP_READ as i64, "CL_MAP_READ"),
-    (CL_MAP_WRITE as i64, "CL_MAP_WRITE"),
-    (CL_MAP_WRITE_INVALIDATE_REGION as i64, "CL_MAP_WRITE_INVALIDATE_REGION"),
+    (CL_MAP_READ as i64, Name(26170, 11)),
+    (CL_MAP_WRITE as i64, Name(26181, 12)),
+    (CL_MAP_WRITE_INVALIDATE_REGION as i64, Name(26193, 30)),
 ],
 &[
-    (CL_MEM_ALLOC_RELAX_REQUIREMENTS_IMG as i64, "CL_MEM_ALLOC_RELAX_REQUIREMENTS_IMG"),
-    (CL_MEM_ALLOC_GPU_WRITE_COMBINE_IMG as i64, "CL_MEM_ALLOC_GPU_WRITE_COMBINE_IMG"),
-    (CL_MEM_ALLOC_GPU_CACHED_IMG as i64, "CL_MEM_ALLOC_GPU_CACHED_IMG"),
-    (CL_MEM_ALLOC_CPU_LOCAL_IMG as i64, "CL_MEM_ALLOC_CPU_LOCAL_IMG"),
-    (CL_MEM_ALLOC_GPU_LOCAL_IMG as i64, "CL_MEM_ALLOC_GPU_LOCAL_IMG"),
-    (CL_MEM_ALLOC_GPU_PRIVATE_IMG as i64, "CL_MEM_ALLOC_GPU_PRIVATE_IMG"),
+    (CL_MEM_ALLOC_RELAX_REQUIREMENTS_IMG as i64, Name(26223, 35)),
+    (CL_MEM_ALLOC_GPU_WRITE_COMBINE_IMG as i64, Name(26258, 34)),
+    (CL_MEM_ALLOC_GPU_CACHED_IMG as i64, Name(26292, 27)),
+    (CL_MEM_ALLOC_CPU_LOCAL_IMG as i64, Name(26319, 26)),
+    (CL_MEM_ALLOC_GPU_LOCAL_IMG as i64, Name(26345, 26)),
+    (CL_MEM_ALLOC_GPU_PRIVATE_IMG as i64, Name(26371, 28)),
 ],
 &[
-    (CL_MEM_ALLOC_WRITE_COMBINED_INTEL as i64, "CL_MEM_ALLOC_WRITE_COMBINED_INTEL"),
-    (CL_MEM_ALLOC_INITIAL_PLACEMENT_DEVICE_INTEL as i64, "CL_MEM_ALLOC_INITIAL_PLACEMENT_DEVICE_INTEL"),
-    (CL_MEM_ALLOC_INITIAL_PLACEMENT_HOST_INTEL as i64, "CL_MEM_ALLOC_INITIAL_PLACEMENT_HOST_INTEL"),
+    (CL_MEM_ALLOC_WRITE_COMBINED_INTEL as i64, Name(26399, 33)),
+    (CL_MEM_ALLOC_INITIAL_PLACEMENT_DEVICE_INTEL as i64, Name(26432, 43)),
+    (CL_MEM_ALLOC_INITIAL_PLACEMENT_HOST_INTEL as i64, Name(26475, 41)),
 ],
 &[
-    (CL_MEM_READ_WRITE as i64, "CL_MEM_READ_WRITE"),
-    (CL_MEM_WRITE_ONLY as i64, "CL_MEM_WRITE_ONLY"),
-    (CL_MEM_READ_ONLY as i64, "CL_MEM_READ_ONLY"),
-    (CL_MEM_USE_HOST_PTR as i64, "CL_MEM_USE_HOST_PTR"),
-    (CL_MEM_ALLOC_HOST_PTR as i64, "CL_MEM_ALLOC_HOST_PTR"),
-    (CL_MEM_COPY_HOST_PTR as i64, "CL_MEM_COPY_HOST_PTR"),
-    (CL_MEM_IMMUTABLE_EXT as i64, "CL_MEM_IMMUTABLE_EXT"),
-    (CL_MEM_HOST_WRITE_ONLY as i64, "CL_MEM_HOST_WRITE_ONLY"),
-    (CL_MEM_HOST_READ_ONLY as i64, "CL_MEM_HOST_READ_ONLY"),
-    (CL_MEM_HOST_NO_ACCESS as i64, "CL_MEM_HOST_NO_ACCESS"),
-    (CL_MEM_SVM_FINE_GRAIN_BUFFER as i64, "CL_MEM_SVM_FINE_GRAIN_BUFFER"),
-    (CL_MEM_SVM_ATOMICS as i64, "CL_MEM_SVM_ATOMICS"),
-    (CL_MEM_KERNEL_READ_AND_WRITE as i64, "CL_MEM_KERNEL_READ_AND_WRITE"),
-    (CL_MEM_FORCE_HOST_MEMORY_INTEL as i64, "CL_MEM_FORCE_HOST_MEMORY_INTEL"),
-    (CL_MEM_RESERVED21_INTEL as i64, "CL_MEM_RESERVED21_INTEL"),
-    (CL_MEM_RESERVED22_INTEL as i64, "CL_MEM_RESERVED22_INTEL"),
-    (CL_MEM_NO_ACCESS_INTEL as i64, "CL_MEM_NO_ACCESS_INTEL"),
-    (CL_MEM_ACCESS_FLAGS_UNRESTRICTED_INTEL as i64, "CL_MEM_ACCESS_FLAGS_UNRESTRICTED_INTEL"),
-    (CL_MEM_USE_UNCACHED_CPU_MEMORY_IMG as i64, "CL_MEM_USE_UNCACHED_CPU_MEMORY_IMG"),
-    (CL_MEM_USE_CACHED_CPU_MEMORY_IMG as i64, "CL_MEM_USE_CACHED_CPU_MEMORY_IMG"),
-    (CL_MEM_USE_GRALLOC_PTR_IMG as i64, "CL_MEM_USE_GRALLOC_PTR_IMG"),
-    (CL_MEM_EXT_HOST_PTR_QCOM as i64, "CL_MEM_EXT_HOST_PTR_QCOM"),
-    (CL_MEM_RESERVED0_ARM as i64, "CL_MEM_RESERVED0_ARM"),
-    (CL_MEM_RESERVED1_ARM as i64, "CL_MEM_RESERVED1_ARM"),
-    (CL_MEM_RESERVED2_ARM as i64, "CL_MEM_RESERVED2_ARM"),
-    (CL_MEM_RESERVED3_ARM as i64, "CL_MEM_RESERVED3_ARM"),
-    (CL_MEM_PROTECTED_ALLOC_ARM as i64, "CL_MEM_PROTECTED_ALLOC_ARM"),
-    (CL_MEM_RESERVED0_QCOM as i64, "CL_MEM_RESERVED0_QCOM"),
-    (CL_MEM_RESERVED1_QCOM as i64, "CL_MEM_RESERVED1_QCOM"),
-    (CL_MEM_RESERVED2_QCOM as i64, "CL_MEM_RESERVED2_QCOM"),
-    (CL_MEM_RESERVED3_QCOM as i64, "CL_MEM_RESERVED3_QCOM"),
+    (CL_MEM_READ_WRITE as i64, Name(26516, 17)),
+    (CL_MEM_WRITE_ONLY as i64, Name(26533, 17)),
+    (CL_MEM_READ_ONLY as i64, Name(26550, 16)),
+    (CL_MEM_USE_HOST_PTR as i64, Name(26566, 19)),
+    (CL_MEM_ALLOC_HOST_PTR as i64, Name(26585, 21)),
+    (CL_MEM_COPY_HOST_PTR as i64, Name(26606, 20)),
+    (CL_MEM_IMMUTABLE_EXT as i64, Name(26626, 20)),
+    (CL_MEM_HOST_WRITE_ONLY as i64, Name(26646, 22)),
+    (CL_MEM_HOST_READ_ONLY as i64, Name(26668, 21)),
+    (CL_MEM_HOST_NO_ACCESS as i64, Name(26689, 21)),
+    (CL_MEM_SVM_FINE_GRAIN_BUFFER as i64, Name(26710, 28)),
+    (CL_MEM_SVM_ATOMICS as i64, Name(26738, 18)),
+    (CL_MEM_KERNEL_READ_AND_WRITE as i64, Name(26756, 28)),
+    (CL_MEM_FORCE_HOST_MEMORY_INTEL as i64, Name(26784, 30)),
+    (CL_MEM_RESERVED21_INTEL as i64, Name(26814, 23)),
+    (CL_MEM_RESERVED22_INTEL as i64, Name(26837, 23)),
+    (CL_MEM_NO_ACCESS_INTEL as i64, Name(26860, 22)),
+    (CL_MEM_ACCESS_FLAGS_UNRESTRICTED_INTEL as i64, Name(26882, 38)),
+    (CL_MEM_USE_UNCACHED_CPU_MEMORY_IMG as i64, Name(26920, 34)),
+    (CL_MEM_USE_CACHED_CPU_MEMORY_IMG as i64, Name(26954, 32)),
+    (CL_MEM_USE_GRALLOC_PTR_IMG as i64, Name(26986, 26)),
+    (CL_MEM_EXT_HOST_PTR_QCOM as i64, Name(27012, 24)),
+    (CL_MEM_RESERVED0_ARM as i64, Name(27036, 20)),
+    (CL_MEM_RESERVED1_ARM as i64, Name(27056, 20)),
+    (CL_MEM_RESERVED2_ARM as i64, Name(27076, 20)),
+    (CL_MEM_RESERVED3_ARM as i64, Name(27096, 20)),
+    (CL_MEM_PROTECTED_ALLOC_ARM as i64, Name(27116, 26)),
+    (CL_MEM_RESERVED0_QCOM as i64, Name(27142, 21)),
+    (CL_MEM_RESERVED1_QCOM as i64, Name(27163, 21)),
+    (CL_MEM_RESERVED2_QCOM as i64, Name(27184, 21)),
+    (CL_MEM_RESERVED3_QCOM as i64, Name(27205, 21)),
 ],
 &[
-    (CL_MIGRATE_MEM_OBJECT_HOST as i64, "CL_MIGRATE_MEM_OBJECT_HOST"),
-    (CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED as i64, "CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED"),
+    (CL_MIGRATE_MEM_OBJECT_HOST as i64, Name(27226, 26)),
+    (CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED as i64, Name(27252, 39)),
 ],
 &[
-    (CL_MIPMAP_FILTER_ANY_IMG as i64, "CL_MIPMAP_FILTER_ANY_IMG"),
-    (CL_MIPMAP_FILTER_BOX_IMG as i64, "CL_MIPMAP_FILTER_BOX_IMG"),
+    (CL_MIPMAP_FILTER_ANY_IMG as i64, Name(27291, 24)),
+    (CL_MIPMAP_FILTER_BOX_IMG as i64, Name(27315, 24)),
 ],
 &[
-    (CL_MUTABLE_DISPATCH_ASSERT_NO_ADDITIONAL_WORK_GROUPS_KHR as i64, "CL_MUTABLE_DISPATCH_ASSERT_NO_ADDITIONAL_WORK_GROUPS_KHR"),
+    (CL_MUTABLE_DISPATCH_ASSERT_NO_ADDITIONAL_WORK_GROUPS_KHR as i64, Name(27339, 56)),
 ],
 &[
-    (CL_MUTABLE_DISPATCH_GLOBAL_OFFSET_KHR as i64, "CL_MUTABLE_DISPATCH_GLOBAL_OFFSET_KHR"),
-    (CL_MUTABLE_DISPATCH_GLOBAL_SIZE_KHR as i64, "CL_MUTABLE_DISPATCH_GLOBAL_SIZE_KHR"),
-    (CL_MUTABLE_DISPATCH_LOCAL_SIZE_KHR as i64, "CL_MUTABLE_DISPATCH_LOCAL_SIZE_KHR"),
-    (CL_MUTABLE_DISPATCH_ARGUMENTS_KHR as i64, "CL_MUTABLE_DISPATCH_ARGUMENTS_KHR"),
-    (CL_MUTABLE_DISPATCH_EXEC_INFO_KHR as i64, "CL_MUTABLE_DISPATCH_EXEC_INFO_KHR"),
+    (CL_MUTABLE_DISPATCH_GLOBAL_OFFSET_KHR as i64, Name(27395, 37)),
+    (CL_MUTABLE_DISPATCH_GLOBAL_SIZE_KHR as i64, Name(27432, 35)),
+    (CL_MUTABLE_DISPATCH_LOCAL_SIZE_KHR as i64, Name(27467, 34)),
+    (CL_MUTABLE_DISPATCH_ARGUMENTS_KHR as i64, Name(27501, 33)),
+    (CL_MUTABLE_DISPATCH_EXEC_INFO_KHR as i64, Name(27534, 33)),
 ],
 &[
-    (CL_COMMAND_BUFFER_PLATFORM_UNIVERSAL_SYNC_KHR as i64, "CL_COMMAND_BUFFER_PLATFORM_UNIVERSAL_SYNC_KHR"),
-    (CL_COMMAND_BUFFER_PLATFORM_REMAP_QUEUES_KHR as i64, "CL_COMMAND_BUFFER_PLATFORM_REMAP_QUEUES_KHR"),
-    (CL_COMMAND_BUFFER_PLATFORM_AUTOMATIC_REMAP_KHR as i64, "CL_COMMAND_BUFFER_PLATFORM_AUTOMATIC_REMAP_KHR"),
+    (CL_COMMAND_BUFFER_PLATFORM_UNIVERSAL_SYNC_KHR as i64, Name(27567, 45)),
+    (CL_COMMAND_BUFFER_PLATFORM_REMAP_QUEUES_KHR as i64, Name(27612, 43)),
+    (CL_COMMAND_BUFFER_PLATFORM_AUTOMATIC_REMAP_KHR as i64, Name(27655, 46)),
 ],
 &[
-    (CL_PROGRAM_BINARY_TYPE_NONE as i64, "CL_PROGRAM_BINARY_TYPE_NONE"),
-    (CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT as i64, "CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT"),
-    (CL_PROGRAM_BINARY_TYPE_LIBRARY as i64, "CL_PROGRAM_BINARY_TYPE_LIBRARY"),
-    (CL_PROGRAM_BINARY_TYPE_EXECUTABLE as i64, "CL_PROGRAM_BINARY_TYPE_EXECUTABLE"),
+    (CL_PROGRAM_BINARY_TYPE_NONE as i64, Name(27701, 27)),
+    (CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT as i64, Name(27728, 38)),
+    (CL_PROGRAM_BINARY_TYPE_LIBRARY as i64, Name(27766, 30)),
+    (CL_PROGRAM_BINARY_TYPE_EXECUTABLE as i64, Name(27796, 33)),
 ],
 &[
-    (CL_QUEUE_PRIORITY_HIGH_KHR as i64, "CL_QUEUE_PRIORITY_HIGH_KHR"),
-    (CL_QUEUE_PRIORITY_MED_KHR as i64, "CL_QUEUE_PRIORITY_MED_KHR"),
-    (CL_QUEUE_PRIORITY_LOW_KHR as i64, "CL_QUEUE_PRIORITY_LOW_KHR"),
+    (CL_QUEUE_PRIORITY_HIGH_KHR as i64, Name(27829, 26)),
+    (CL_QUEUE_PRIORITY_MED_KHR as i64, Name(27855, 25)),
+    (CL_QUEUE_PRIORITY_LOW_KHR as i64, Name(27880, 25)),
 ],
 &[
-    (CL_QUEUE_THROTTLE_HIGH_KHR as i64, "CL_QUEUE_THROTTLE_HIGH_KHR"),
-    (CL_QUEUE_THROTTLE_MED_KHR as i64, "CL_QUEUE_THROTTLE_MED_KHR"),
-    (CL_QUEUE_THROTTLE_LOW_KHR as i64, "CL_QUEUE_THROTTLE_LOW_KHR"),
+    (CL_QUEUE_THROTTLE_HIGH_KHR as i64, Name(27905, 26)),
+    (CL_QUEUE_THROTTLE_MED_KHR as i64, Name(27931, 25)),
+    (CL_QUEUE_THROTTLE_LOW_KHR as i64, Name(27956, 25)),
 ],
 &[
-    (CL_SEMAPHORE_TYPE_BINARY_KHR as i64, "CL_SEMAPHORE_TYPE_BINARY_KHR"),
+    (CL_SEMAPHORE_TYPE_BINARY_KHR as i64, Name(27981, 28)),
 ],
 &[
-    (CL_SVM_ALLOC_ACCESS_HOST_NOREAD_KHR as i64, "CL_SVM_ALLOC_ACCESS_HOST_NOREAD_KHR"),
-    (CL_SVM_ALLOC_ACCESS_HOST_NOWRITE_KHR as i64, "CL_SVM_ALLOC_ACCESS_HOST_NOWRITE_KHR"),
-    (CL_SVM_ALLOC_ACCESS_DEVICE_NOREAD_KHR as i64, "CL_SVM_ALLOC_ACCESS_DEVICE_NOREAD_KHR"),
-    (CL_SVM_ALLOC_ACCESS_DEVICE_NOWRITE_KHR as i64, "CL_SVM_ALLOC_ACCESS_DEVICE_NOWRITE_KHR"),
+    (CL_SVM_ALLOC_ACCESS_HOST_NOREAD_KHR as i64, Name(28009, 35)),
+    (CL_SVM_ALLOC_ACCESS_HOST_NOWRITE_KHR as i64, Name(28044, 36)),
+    (CL_SVM_ALLOC_ACCESS_DEVICE_NOREAD_KHR as i64, Name(28080, 37)),
+    (CL_SVM_ALLOC_ACCESS_DEVICE_NOWRITE_KHR as i64, Name(28117, 38)),
 ],
 &[
-    (CL_SVM_CAPABILITY_SINGLE_ADDRESS_SPACE_KHR as i64, "CL_SVM_CAPABILITY_SINGLE_ADDRESS_SPACE_KHR"),
-    (CL_SVM_CAPABILITY_SYSTEM_ALLOCATED_KHR as i64, "CL_SVM_CAPABILITY_SYSTEM_ALLOCATED_KHR"),
-    (CL_SVM_CAPABILITY_DEVICE_OWNED_KHR as i64, "CL_SVM_CAPABILITY_DEVICE_OWNED_KHR"),
-    (CL_SVM_CAPABILITY_DEVICE_UNASSOCIATED_KHR as i64, "CL_SVM_CAPABILITY_DEVICE_UNASSOCIATED_KHR"),
-    (CL_SVM_CAPABILITY_CONTEXT_ACCESS_KHR as i64, "CL_SVM_CAPABILITY_CONTEXT_ACCESS_KHR"),
-    (CL_SVM_CAPABILITY_HOST_OWNED_KHR as i64, "CL_SVM_CAPABILITY_HOST_OWNED_KHR"),
-    (CL_SVM_CAPABILITY_HOST_READ_KHR as i64, "CL_SVM_CAPABILITY_HOST_READ_KHR"),
-    (CL_SVM_CAPABILITY_HOST_WRITE_KHR as i64, "CL_SVM_CAPABILITY_HOST_WRITE_KHR"),
-    (CL_SVM_CAPABILITY_HOST_MAP_KHR as i64, "CL_SVM_CAPABILITY_HOST_MAP_KHR"),
-    (CL_SVM_CAPABILITY_DEVICE_READ_KHR as i64, "CL_SVM_CAPABILITY_DEVICE_READ_KHR"),
-    (CL_SVM_CAPABILITY_DEVICE_WRITE_KHR as i64, "CL_SVM_CAPABILITY_DEVICE_WRITE_KHR"),
-    (CL_SVM_CAPABILITY_DEVICE_ATOMIC_ACCESS_KHR as i64, "CL_SVM_CAPABILITY_DEVICE_ATOMIC_ACCESS_KHR"),
-    (CL_SVM_CAPABILITY_CONCURRENT_ACCESS_KHR as i64, "CL_SVM_CAPABILITY_CONCURRENT_ACCESS_KHR"),
-    (CL_SVM_CAPABILITY_CONCURRENT_ATOMIC_ACCESS_KHR as i64, "CL_SVM_CAPABILITY_CONCURRENT_ATOMIC_ACCESS_KHR"),
-    (CL_SVM_CAPABILITY_INDIRECT_ACCESS_KHR as i64, "CL_SVM_CAPABILITY_INDIRECT_ACCESS_KHR"),
+    (CL_SVM_CAPABILITY_SINGLE_ADDRESS_SPACE_KHR as i64, Name(28155, 42)),
+    (CL_SVM_CAPABILITY_SYSTEM_ALLOCATED_KHR as i64, Name(28197, 38)),
+    (CL_SVM_CAPABILITY_DEVICE_OWNED_KHR as i64, Name(28235, 34)),
+    (CL_SVM_CAPABILITY_DEVICE_UNASSOCIATED_KHR as i64, Name(28269, 41)),
+    (CL_SVM_CAPABILITY_CONTEXT_ACCESS_KHR as i64, Name(28310, 36)),
+    (CL_SVM_CAPABILITY_HOST_OWNED_KHR as i64, Name(28346, 32)),
+    (CL_SVM_CAPABILITY_HOST_READ_KHR as i64, Name(28378, 31)),
+    (CL_SVM_CAPABILITY_HOST_WRITE_KHR as i64, Name(28409, 32)),
+    (CL_SVM_CAPABILITY_HOST_MAP_KHR as i64, Name(28441, 30)),
+    (CL_SVM_CAPABILITY_DEVICE_READ_KHR as i64, Name(28471, 33)),
+    (CL_SVM_CAPABILITY_DEVICE_WRITE_KHR as i64, Name(28504, 34)),
+    (CL_SVM_CAPABILITY_DEVICE_ATOMIC_ACCESS_KHR as i64, Name(28538, 42)),
+    (CL_SVM_CAPABILITY_CONCURRENT_ACCESS_KHR as i64, Name(28580, 39)),
+    (CL_SVM_CAPABILITY_CONCURRENT_ATOMIC_ACCESS_KHR as i64, Name(28619, 46)),
+    (CL_SVM_CAPABILITY_INDIRECT_ACCESS_KHR as i64, Name(28665, 37)),
 ],
 &[
 ],
 ];
+
+pub static NAMES: &str = "\
+CL_INVALID_SEMAPHORE_KHR\
+CL_INVALID_MUTABLE_COMMAND_KHR\
+CL_INCOMPATIBLE_COMMAND_QUEUE_KHR\
+CL_INVALID_SYNC_POINT_WAIT_LIST_KHR\
+CL_INVALID_COMMAND_BUFFER_KHR\
+CL_ECC_UNRECOVERED_IMG\
+CL_GENERAL_FAULT_IMG\
+CL_SAFETY_FAULT_IMG\
+CL_PAGE_FAULT_IMG\
+CL_CANCELLED_IMG\
+CL_ERROR_RESERVED3_IMG\
+CL_ERROR_RESERVED2_IMG\
+CL_ERROR_RESERVED1_IMG\
+CL_ERROR_RESERVED0_IMG\
+CL_CONTEXT_TERMINATED_KHR\
+CL_COMMAND_TERMINATED_ITSELF_WITH_FAILURE_ARM\
+CL_PIPE_EMPTY_INTEL\
+CL_PIPE_FULL_INTEL\
+CL_VA_API_MEDIA_SURFACE_NOT_ACQUIRED_INTEL\
+CL_VA_API_MEDIA_SURFACE_ALREADY_ACQUIRED_INTEL\
+CL_INVALID_VA_API_MEDIA_SURFACE_INTEL\
+CL_INVALID_VA_API_MEDIA_ADAPTER_INTEL\
+CL_ACCELERATOR_TYPE_NOT_SUPPORTED_INTEL\
+CL_INVALID_ACCELERATOR_DESCRIPTOR_INTEL\
+CL_INVALID_ACCELERATOR_TYPE_INTEL\
+CL_INVALID_ACCELERATOR_INTEL\
+CL_INVALID_EGL_OBJECT_KHR\
+CL_EGL_RESOURCE_NOT_ACQUIRED_KHR\
+CL_INVALID_PARTITION_NAME_EXT\
+CL_INVALID_PARTITION_COUNT_EXT\
+CL_DEVICE_PARTITION_FAILED_EXT\
+CL_DX9_RESOURCE_NOT_ACQUIRED_INTEL\
+CL_DX9_RESOURCE_ALREADY_ACQUIRED_INTEL\
+CL_INVALID_DX9_RESOURCE_INTEL\
+CL_INVALID_DX9_DEVICE_INTEL\
+CL_D3D11_RESOURCE_NOT_ACQUIRED_KHR\
+CL_D3D11_RESOURCE_ALREADY_ACQUIRED_KHR\
+CL_INVALID_D3D11_RESOURCE_KHR\
+CL_INVALID_D3D11_DEVICE_KHR\
+CL_D3D10_RESOURCE_NOT_ACQUIRED_KHR\
+CL_D3D10_RESOURCE_ALREADY_ACQUIRED_KHR\
+CL_INVALID_D3D10_RESOURCE_KHR\
+CL_INVALID_D3D10_DEVICE_KHR\
+CL_PLATFORM_NOT_FOUND_KHR\
+CL_INVALID_GL_SHAREGROUP_REFERENCE_KHR\
+CL_MAX_SIZE_RESTRICTION_EXCEEDED\
+CL_INVALID_SPEC_ID\
+CL_INVALID_DEVICE_QUEUE\
+CL_INVALID_PIPE_SIZE\
+CL_INVALID_DEVICE_PARTITION_COUNT\
+CL_INVALID_LINKER_OPTIONS\
+CL_INVALID_COMPILER_OPTIONS\
+CL_INVALID_IMAGE_DESCRIPTOR\
+CL_INVALID_PROPERTY\
+CL_INVALID_GLOBAL_WORK_SIZE\
+CL_INVALID_MIP_LEVEL\
+CL_INVALID_BUFFER_SIZE\
+CL_INVALID_GL_OBJECT\
+CL_INVALID_OPERATION\
+CL_INVALID_EVENT\
+CL_INVALID_EVENT_WAIT_LIST\
+CL_INVALID_GLOBAL_OFFSET\
+CL_INVALID_WORK_ITEM_SIZE\
+CL_INVALID_WORK_GROUP_SIZE\
+CL_INVALID_WORK_DIMENSION\
+CL_INVALID_KERNEL_ARGS\
+CL_INVALID_ARG_SIZE\
+CL_INVALID_ARG_VALUE\
+CL_INVALID_ARG_INDEX\
+CL_INVALID_KERNEL\
+CL_INVALID_KERNEL_DEFINITION\
+CL_INVALID_KERNEL_NAME\
+CL_INVALID_PROGRAM_EXECUTABLE\
+CL_INVALID_PROGRAM\
+CL_INVALID_BUILD_OPTIONS\
+CL_INVALID_BINARY\
+CL_INVALID_SAMPLER\
+CL_INVALID_IMAGE_SIZE\
+CL_INVALID_IMAGE_FORMAT_DESCRIPTOR\
+CL_INVALID_MEM_OBJECT\
+CL_INVALID_HOST_PTR\
+CL_INVALID_COMMAND_QUEUE\
+CL_INVALID_QUEUE_PROPERTIES\
+CL_INVALID_CONTEXT\
+CL_INVALID_DEVICE\
+CL_INVALID_PLATFORM\
+CL_INVALID_DEVICE_TYPE\
+CL_INVALID_VALUE\
+CL_KERNEL_ARG_INFO_NOT_AVAILABLE\
+CL_DEVICE_PARTITION_FAILED\
+CL_LINK_PROGRAM_FAILURE\
+CL_LINKER_NOT_AVAILABLE\
+CL_COMPILE_PROGRAM_FAILURE\
+CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST\
+CL_MISALIGNED_SUB_BUFFER_OFFSET\
+CL_MAP_FAILURE\
+CL_BUILD_PROGRAM_FAILURE\
+CL_IMAGE_FORMAT_NOT_SUPPORTED\
+CL_IMAGE_FORMAT_MISMATCH\
+CL_MEM_COPY_OVERLAP\
+CL_PROFILING_INFO_NOT_AVAILABLE\
+CL_OUT_OF_HOST_MEMORY\
+CL_OUT_OF_RESOURCES\
+CL_MEM_OBJECT_ALLOCATION_FAILURE\
+CL_COMPILER_NOT_AVAILABLE\
+CL_DEVICE_NOT_AVAILABLE\
+CL_DEVICE_NOT_FOUND\
+CL_SUCCESS\
+CL_PLATFORM_PROFILE\
+CL_PLATFORM_VERSION\
+CL_PLATFORM_NAME\
+CL_PLATFORM_VENDOR\
+CL_PLATFORM_EXTENSIONS\
+CL_PLATFORM_HOST_TIMER_RESOLUTION\
+CL_PLATFORM_NUMERIC_VERSION\
+CL_PLATFORM_EXTENSIONS_WITH_VERSION\
+CL_PLATFORM_COMMAND_BUFFER_CAPABILITIES_KHR\
+CL_PLATFORM_SVM_TYPE_CAPABILITIES_KHR\
+CL_PLATFORM_ICD_SUFFIX_KHR\
+CL_PLATFORM_UNLOADABLE_KHR\
+CL_DEVICE_TYPE\
+CL_DEVICE_VENDOR_ID\
+CL_DEVICE_MAX_COMPUTE_UNITS\
+CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS\
+CL_DEVICE_MAX_WORK_GROUP_SIZE\
+CL_DEVICE_MAX_WORK_ITEM_SIZES\
+CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR\
+CL_DEVICE_PREFERRED_VECTOR_WIDTH_SHORT\
+CL_DEVICE_PREFERRED_VECTOR_WIDTH_INT\
+CL_DEVICE_PREFERRED_VECTOR_WIDTH_LONG\
+CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT\
+CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE\
+CL_DEVICE_MAX_CLOCK_FREQUENCY\
+CL_DEVICE_ADDRESS_BITS\
+CL_DEVICE_MAX_READ_IMAGE_ARGS\
+CL_DEVICE_MAX_WRITE_IMAGE_ARGS\
+CL_DEVICE_MAX_MEM_ALLOC_SIZE\
+CL_DEVICE_IMAGE2D_MAX_WIDTH\
+CL_DEVICE_IMAGE2D_MAX_HEIGHT\
+CL_DEVICE_IMAGE3D_MAX_WIDTH\
+CL_DEVICE_IMAGE3D_MAX_HEIGHT\
+CL_DEVICE_IMAGE3D_MAX_DEPTH\
+CL_DEVICE_IMAGE_SUPPORT\
+CL_DEVICE_MAX_PARAMETER_SIZE\
+CL_DEVICE_MAX_SAMPLERS\
+CL_DEVICE_MEM_BASE_ADDR_ALIGN\
+CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE\
+CL_DEVICE_SINGLE_FP_CONFIG\
+CL_DEVICE_GLOBAL_MEM_CACHE_TYPE\
+CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE\
+CL_DEVICE_GLOBAL_MEM_CACHE_SIZE\
+CL_DEVICE_GLOBAL_MEM_SIZE\
+CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE\
+CL_DEVICE_MAX_CONSTANT_ARGS\
+CL_DEVICE_LOCAL_MEM_TYPE\
+CL_DEVICE_LOCAL_MEM_SIZE\
+CL_DEVICE_ERROR_CORRECTION_SUPPORT\
+CL_DEVICE_PROFILING_TIMER_RESOLUTION\
+CL_DEVICE_ENDIAN_LITTLE\
+CL_DEVICE_AVAILABLE\
+CL_DEVICE_COMPILER_AVAILABLE\
+CL_DEVICE_EXECUTION_CAPABILITIES\
+CL_DEVICE_QUEUE_PROPERTIES\
+CL_DEVICE_NAME\
+CL_DEVICE_VENDOR\
+CL_DRIVER_VERSION\
+CL_DEVICE_PROFILE\
+CL_DEVICE_VERSION\
+CL_DEVICE_EXTENSIONS\
+CL_DEVICE_PLATFORM\
+CL_DEVICE_DOUBLE_FP_CONFIG\
+CL_DEVICE_HALF_FP_CONFIG\
+CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF\
+CL_DEVICE_HOST_UNIFIED_MEMORY\
+CL_DEVICE_NATIVE_VECTOR_WIDTH_CHAR\
+CL_DEVICE_NATIVE_VECTOR_WIDTH_SHORT\
+CL_DEVICE_NATIVE_VECTOR_WIDTH_INT\
+CL_DEVICE_NATIVE_VECTOR_WIDTH_LONG\
+CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT\
+CL_DEVICE_NATIVE_VECTOR_WIDTH_DOUBLE\
+CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF\
+CL_DEVICE_OPENCL_C_VERSION\
+CL_DEVICE_LINKER_AVAILABLE\
+CL_DEVICE_BUILT_IN_KERNELS\
+CL_DEVICE_IMAGE_MAX_BUFFER_SIZE\
+CL_DEVICE_IMAGE_MAX_ARRAY_SIZE\
+CL_DEVICE_PARENT_DEVICE\
+CL_DEVICE_PARTITION_MAX_SUB_DEVICES\
+CL_DEVICE_PARTITION_PROPERTIES\
+CL_DEVICE_PARTITION_AFFINITY_DOMAIN\
+CL_DEVICE_PARTITION_TYPE\
+CL_DEVICE_REFERENCE_COUNT\
+CL_DEVICE_PREFERRED_INTEROP_USER_SYNC\
+CL_DEVICE_PRINTF_BUFFER_SIZE\
+CL_DEVICE_IMAGE_PITCH_ALIGNMENT\
+CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT\
+CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS\
+CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE\
+CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES\
+CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE\
+CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE\
+CL_DEVICE_MAX_ON_DEVICE_QUEUES\
+CL_DEVICE_MAX_ON_DEVICE_EVENTS\
+CL_DEVICE_SVM_CAPABILITIES\
+CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE\
+CL_DEVICE_MAX_PIPE_ARGS\
+CL_DEVICE_PIPE_MAX_ACTIVE_RESERVATIONS\
+CL_DEVICE_PIPE_MAX_PACKET_SIZE\
+CL_DEVICE_PREFERRED_PLATFORM_ATOMIC_ALIGNMENT\
+CL_DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT\
+CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT\
+CL_DEVICE_IL_VERSION\
+CL_DEVICE_MAX_NUM_SUB_GROUPS\
+CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS\
+CL_DEVICE_NUMERIC_VERSION\
+CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR\
+CL_DEVICE_EXTENSIONS_WITH_VERSION\
+CL_DEVICE_ILS_WITH_VERSION\
+CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION\
+CL_DEVICE_ATOMIC_MEMORY_CAPABILITIES\
+CL_DEVICE_ATOMIC_FENCE_CAPABILITIES\
+CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT\
+CL_DEVICE_OPENCL_C_ALL_VERSIONS\
+CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE\
+CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT\
+CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT\
+CL_DEVICE_UUID\
+CL_DRIVER_UUID\
+CL_DEVICE_LUID_VALID\
+CL_DEVICE_LUID\
+CL_DEVICE_NODE_MASK\
+CL_DEVICE_OPENCL_C_FEATURES\
+CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES\
+CL_DEVICE_PIPE_SUPPORT\
+CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED\
+CL_DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES\
+CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT\
+CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED\
+CL_DEVICE_KERNEL_CLOCK_CAPABILITIES_KHR\
+CL_DEVICE_SVM_TYPE_CAPABILITIES_KHR\
+CL_CONTEXT_REFERENCE_COUNT\
+CL_CONTEXT_DEVICES\
+CL_CONTEXT_PROPERTIES\
+CL_CONTEXT_NUM_DEVICES\
+CL_CONTEXT_PLATFORM\
+CL_CONTEXT_INTEROP_USER_SYNC\
+CL_DEVICE_PARTITION_EQUALLY\
+CL_DEVICE_PARTITION_BY_COUNTS\
+CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN\
+CL_QUEUE_CONTEXT\
+CL_QUEUE_DEVICE\
+CL_QUEUE_REFERENCE_COUNT\
+CL_QUEUE_PROPERTIES\
+CL_QUEUE_SIZE\
+CL_QUEUE_DEVICE_DEFAULT\
+CL_QUEUE_PRIORITY_KHR\
+CL_QUEUE_THROTTLE_KHR\
+CL_QUEUE_PROPERTIES_ARRAY\
+CL_R\
+CL_A\
+CL_RG\
+CL_RA\
+CL_RGB\
+CL_RGBA\
+CL_BGRA\
+CL_ARGB\
+CL_INTENSITY\
+CL_LUMINANCE\
+CL_Rx\
+CL_RGx\
+CL_RGBx\
+CL_DEPTH\
+CL_DEPTH_STENCIL\
+CL_sRGB\
+CL_sRGBx\
+CL_sRGBA\
+CL_sBGRA\
+CL_ABGR\
+CL_SNORM_INT8\
+CL_SNORM_INT16\
+CL_UNORM_INT8\
+CL_UNORM_INT16\
+CL_UNORM_SHORT_565\
+CL_UNORM_SHORT_555\
+CL_UNORM_INT_101010\
+CL_SIGNED_INT8\
+CL_SIGNED_INT16\
+CL_SIGNED_INT32\
+CL_UNSIGNED_INT8\
+CL_UNSIGNED_INT16\
+CL_UNSIGNED_INT32\
+CL_HALF_FLOAT\
+CL_FLOAT\
+CL_UNORM_INT24\
+CL_UNORM_INT_101010_2\
+CL_UNORM_INT10X6_EXT\
+CL_UNSIGNED_INT_RAW10_EXT\
+CL_UNSIGNED_INT_RAW12_EXT\
+CL_UNORM_INT_2_101010_EXT\
+CL_UNSIGNED_INT10X6_EXT\
+CL_UNSIGNED_INT12X4_EXT\
+CL_UNSIGNED_INT14X2_EXT\
+CL_UNORM_INT12X4_EXT\
+CL_UNORM_INT14X2_EXT\
+CL_MEM_OBJECT_BUFFER\
+CL_MEM_OBJECT_IMAGE2D\
+CL_MEM_OBJECT_IMAGE3D\
+CL_MEM_OBJECT_IMAGE2D_ARRAY\
+CL_MEM_OBJECT_IMAGE1D\
+CL_MEM_OBJECT_IMAGE1D_ARRAY\
+CL_MEM_OBJECT_IMAGE1D_BUFFER\
+CL_MEM_OBJECT_PIPE\
+CL_MEM_TYPE\
+CL_MEM_FLAGS\
+CL_MEM_SIZE\
+CL_MEM_HOST_PTR\
+CL_MEM_MAP_COUNT\
+CL_MEM_REFERENCE_COUNT\
+CL_MEM_CONTEXT\
+CL_MEM_ASSOCIATED_MEMOBJECT\
+CL_MEM_OFFSET\
+CL_MEM_USES_SVM_POINTER\
+CL_MEM_PROPERTIES\
+CL_IMAGE_FORMAT\
+CL_IMAGE_ELEMENT_SIZE\
+CL_IMAGE_ROW_PITCH\
+CL_IMAGE_SLICE_PITCH\
+CL_IMAGE_WIDTH\
+CL_IMAGE_HEIGHT\
+CL_IMAGE_DEPTH\
+CL_IMAGE_ARRAY_SIZE\
+CL_IMAGE_BUFFER\
+CL_IMAGE_NUM_MIP_LEVELS\
+CL_IMAGE_NUM_SAMPLES\
+CL_PIPE_PACKET_SIZE\
+CL_PIPE_MAX_PACKETS\
+CL_PIPE_PROPERTIES\
+CL_ADDRESS_NONE\
+CL_ADDRESS_CLAMP_TO_EDGE\
+CL_ADDRESS_CLAMP\
+CL_ADDRESS_REPEAT\
+CL_ADDRESS_MIRRORED_REPEAT\
+CL_FILTER_NEAREST\
+CL_FILTER_LINEAR\
+CL_SAMPLER_REFERENCE_COUNT\
+CL_SAMPLER_CONTEXT\
+CL_SAMPLER_NORMALIZED_COORDS\
+CL_SAMPLER_ADDRESSING_MODE\
+CL_SAMPLER_FILTER_MODE\
+CL_SAMPLER_MIP_FILTER_MODE\
+CL_SAMPLER_LOD_MIN\
+CL_SAMPLER_LOD_MAX\
+CL_SAMPLER_PROPERTIES\
+CL_PROGRAM_REFERENCE_COUNT\
+CL_PROGRAM_CONTEXT\
+CL_PROGRAM_NUM_DEVICES\
+CL_PROGRAM_DEVICES\
+CL_PROGRAM_SOURCE\
+CL_PROGRAM_BINARY_SIZES\
+CL_PROGRAM_BINARIES\
+CL_PROGRAM_NUM_KERNELS\
+CL_PROGRAM_KERNEL_NAMES\
+CL_PROGRAM_IL\
+CL_PROGRAM_SCOPE_GLOBAL_CTORS_PRESENT\
+CL_PROGRAM_SCOPE_GLOBAL_DTORS_PRESENT\
+CL_PROGRAM_BUILD_STATUS\
+CL_PROGRAM_BUILD_OPTIONS\
+CL_PROGRAM_BUILD_LOG\
+CL_PROGRAM_BINARY_TYPE\
+CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE\
+CL_KERNEL_FUNCTION_NAME\
+CL_KERNEL_NUM_ARGS\
+CL_KERNEL_REFERENCE_COUNT\
+CL_KERNEL_CONTEXT\
+CL_KERNEL_PROGRAM\
+CL_KERNEL_ATTRIBUTES\
+CL_KERNEL_ARG_ADDRESS_QUALIFIER\
+CL_KERNEL_ARG_ACCESS_QUALIFIER\
+CL_KERNEL_ARG_TYPE_NAME\
+CL_KERNEL_ARG_TYPE_QUALIFIER\
+CL_KERNEL_ARG_NAME\
+CL_KERNEL_ARG_ADDRESS_GLOBAL\
+CL_KERNEL_ARG_ADDRESS_LOCAL\
+CL_KERNEL_ARG_ADDRESS_CONSTANT\
+CL_KERNEL_ARG_ADDRESS_PRIVATE\
+CL_KERNEL_ARG_ACCESS_READ_ONLY\
+CL_KERNEL_ARG_ACCESS_WRITE_ONLY\
+CL_KERNEL_ARG_ACCESS_READ_WRITE\
+CL_KERNEL_ARG_ACCESS_NONE\
+CL_KERNEL_WORK_GROUP_SIZE\
+CL_KERNEL_COMPILE_WORK_GROUP_SIZE\
+CL_KERNEL_LOCAL_MEM_SIZE\
+CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE\
+CL_KERNEL_PRIVATE_MEM_SIZE\
+CL_KERNEL_GLOBAL_WORK_SIZE\
+CL_KERNEL_EXEC_INFO_SVM_PTRS\
+CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM\
+CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT\
+CL_KERNEL_MAX_NUM_SUB_GROUPS\
+CL_KERNEL_COMPILE_NUM_SUB_GROUPS\
+CL_KERNEL_EXEC_INFO_SVM_INDIRECT_ACCESS_KHR\
+CL_EVENT_COMMAND_QUEUE\
+CL_EVENT_COMMAND_TYPE\
+CL_EVENT_REFERENCE_COUNT\
+CL_EVENT_COMMAND_EXECUTION_STATUS\
+CL_EVENT_CONTEXT\
+CL_COMMAND_NDRANGE_KERNEL\
+CL_COMMAND_TASK\
+CL_COMMAND_NATIVE_KERNEL\
+CL_COMMAND_READ_BUFFER\
+CL_COMMAND_WRITE_BUFFER\
+CL_COMMAND_COPY_BUFFER\
+CL_COMMAND_READ_IMAGE\
+CL_COMMAND_WRITE_IMAGE\
+CL_COMMAND_COPY_IMAGE\
+CL_COMMAND_COPY_IMAGE_TO_BUFFER\
+CL_COMMAND_COPY_BUFFER_TO_IMAGE\
+CL_COMMAND_MAP_BUFFER\
+CL_COMMAND_MAP_IMAGE\
+CL_COMMAND_UNMAP_MEM_OBJECT\
+CL_COMMAND_MARKER\
+CL_COMMAND_ACQUIRE_GL_OBJECTS\
+CL_COMMAND_RELEASE_GL_OBJECTS\
+CL_COMMAND_READ_BUFFER_RECT\
+CL_COMMAND_WRITE_BUFFER_RECT\
+CL_COMMAND_COPY_BUFFER_RECT\
+CL_COMMAND_USER\
+CL_COMMAND_BARRIER\
+CL_COMMAND_MIGRATE_MEM_OBJECTS\
+CL_COMMAND_FILL_BUFFER\
+CL_COMMAND_FILL_IMAGE\
+CL_COMMAND_SVM_FREE\
+CL_COMMAND_SVM_MEMCPY\
+CL_COMMAND_SVM_MEMFILL\
+CL_COMMAND_SVM_MAP\
+CL_COMMAND_SVM_UNMAP\
+CL_COMMAND_SVM_MIGRATE_MEM\
+CL_BUFFER_CREATE_TYPE_REGION\
+CL_PROFILING_COMMAND_QUEUED\
+CL_PROFILING_COMMAND_SUBMIT\
+CL_PROFILING_COMMAND_START\
+CL_PROFILING_COMMAND_END\
+CL_PROFILING_COMMAND_COMPLETE\
+CL_IMAGE_REQUIREMENTS_ROW_PITCH_ALIGNMENT_EXT\
+CL_IMAGE_REQUIREMENTS_SLICE_PITCH_ALIGNMENT_EXT\
+CL_IMAGE_REQUIREMENTS_BASE_ADDRESS_ALIGNMENT_EXT\
+CL_COMMAND_BUFFER_FLAGS_KHR\
+CL_COMMAND_BUFFER_QUEUES_KHR\
+CL_COMMAND_BUFFER_NUM_QUEUES_KHR\
+CL_COMMAND_BUFFER_REFERENCE_COUNT_KHR\
+CL_COMMAND_BUFFER_STATE_KHR\
+CL_COMMAND_BUFFER_PROPERTIES_ARRAY_KHR\
+CL_COMMAND_BUFFER_CONTEXT_KHR\
+CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR\
+CL_MUTABLE_COMMAND_COMMAND_QUEUE_KHR\
+CL_MUTABLE_COMMAND_COMMAND_BUFFER_KHR\
+CL_MUTABLE_COMMAND_PROPERTIES_ARRAY_KHR\
+CL_MUTABLE_DISPATCH_KERNEL_KHR\
+CL_MUTABLE_DISPATCH_DIMENSIONS_KHR\
+CL_MUTABLE_DISPATCH_GLOBAL_WORK_OFFSET_KHR\
+CL_MUTABLE_DISPATCH_GLOBAL_WORK_SIZE_KHR\
+CL_MUTABLE_DISPATCH_LOCAL_WORK_SIZE_KHR\
+CL_COMMAND_COMMAND_BUFFER_KHR\
+CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR\
+CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR\
+CL_DEVICE_COMMAND_BUFFER_NUM_SYNC_DEVICES_KHR\
+CL_DEVICE_COMMAND_BUFFER_SYNC_DEVICES_KHR\
+CL_MUTABLE_COMMAND_COMMAND_TYPE_KHR\
+CL_DEVICE_MUTABLE_DISPATCH_CAPABILITIES_KHR\
+CL_MUTABLE_DISPATCH_UPDATABLE_FIELDS_KHR\
+CL_IMAGE_REQUIREMENTS_SIZE_EXT\
+CL_IMAGE_REQUIREMENTS_MAX_WIDTH_EXT\
+CL_IMAGE_REQUIREMENTS_MAX_HEIGHT_EXT\
+CL_IMAGE_REQUIREMENTS_MAX_DEPTH_EXT\
+CL_IMAGE_REQUIREMENTS_MAX_ARRAY_SIZE_EXT\
+CL_COMMAND_BUFFER_MUTABLE_DISPATCH_ASSERTS_KHR\
+CL_MUTABLE_DISPATCH_ASSERTS_KHR\
+CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS\
+CL_DEVICE_SPIRV_EXTENSIONS\
+CL_DEVICE_SPIRV_CAPABILITIES\
+CL_GL_OBJECT_BUFFER\
+CL_GL_OBJECT_TEXTURE2D\
+CL_GL_OBJECT_TEXTURE3D\
+CL_GL_OBJECT_RENDERBUFFER\
+CL_GL_TEXTURE_TARGET\
+CL_GL_MIPMAP_LEVEL\
+CL_CURRENT_DEVICE_FOR_GL_CONTEXT_KHR\
+CL_DEVICES_FOR_GL_CONTEXT_KHR\
+CL_GL_CONTEXT_KHR\
+CL_EGL_DISPLAY_KHR\
+CL_GLX_DISPLAY_KHR\
+CL_WGL_HDC_KHR\
+CL_CGL_SHAREGROUP_KHR\
+CL_COMMAND_GL_FENCE_SYNC_OBJECT_KHR\
+CL_GL_OBJECT_TEXTURE2D_ARRAY\
+CL_GL_OBJECT_TEXTURE1D\
+CL_GL_OBJECT_TEXTURE1D_ARRAY\
+CL_GL_OBJECT_TEXTURE_BUFFER\
+CL_GL_NUM_SAMPLES\
+CL_ADAPTER_D3D9_KHR\
+CL_ADAPTER_D3D9EX_KHR\
+CL_ADAPTER_DXVA_KHR\
+CL_PREFERRED_DEVICES_FOR_DX9_MEDIA_ADAPTER_KHR\
+CL_ALL_DEVICES_FOR_DX9_MEDIA_ADAPTER_KHR\
+CL_CONTEXT_ADAPTER_D3D9_KHR\
+CL_CONTEXT_ADAPTER_D3D9EX_KHR\
+CL_CONTEXT_ADAPTER_DXVA_KHR\
+CL_MEM_DX9_MEDIA_ADAPTER_TYPE_KHR\
+CL_MEM_DX9_MEDIA_SURFACE_INFO_KHR\
+CL_IMAGE_DX9_MEDIA_PLANE_KHR\
+CL_COMMAND_ACQUIRE_DX9_MEDIA_SURFACES_KHR\
+CL_COMMAND_RELEASE_DX9_MEDIA_SURFACES_KHR\
+CL_COMMAND_ACQUIRE_EGL_OBJECTS_KHR\
+CL_COMMAND_RELEASE_EGL_OBJECTS_KHR\
+CL_COMMAND_EGL_FENCE_SYNC_OBJECT_KHR\
+CL_CONTEXT_MEMORY_INITIALIZE_KHR\
+CL_DEVICE_TERMINATE_CAPABILITY_KHR\
+CL_CONTEXT_TERMINATE_KHR\
+CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE\
+CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE\
+CL_DEVICE_MAX_NAMED_BARRIER_COUNT_KHR\
+CL_PLATFORM_SEMAPHORE_TYPES_KHR\
+CL_PLATFORM_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR\
+CL_PLATFORM_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR\
+CL_SEMAPHORE_CONTEXT_KHR\
+CL_SEMAPHORE_REFERENCE_COUNT_KHR\
+CL_SEMAPHORE_PROPERTIES_KHR\
+CL_SEMAPHORE_PAYLOAD_KHR\
+CL_SEMAPHORE_TYPE_KHR\
+CL_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR\
+CL_COMMAND_SEMAPHORE_WAIT_KHR\
+CL_COMMAND_SEMAPHORE_SIGNAL_KHR\
+CL_PLATFORM_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR\
+CL_COMMAND_ACQUIRE_EXTERNAL_MEM_OBJECTS_KHR\
+CL_COMMAND_RELEASE_EXTERNAL_MEM_OBJECTS_KHR\
+CL_DEVICE_SEMAPHORE_TYPES_KHR\
+CL_DEVICE_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR\
+CL_DEVICE_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR\
+CL_DEVICE_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR\
+CL_MEM_DEVICE_HANDLE_LIST_KHR\
+CL_DEVICE_EXTERNAL_MEMORY_IMPORT_ASSUME_LINEAR_IMAGES_HANDLE_TYPES_KHR\
+CL_SEMAPHORE_DEVICE_HANDLE_LIST_KHR\
+CL_SEMAPHORE_EXPORTABLE_KHR\
+CL_SEMAPHORE_HANDLE_OPAQUE_FD_KHR\
+CL_SEMAPHORE_HANDLE_OPAQUE_WIN32_KHR\
+CL_SEMAPHORE_HANDLE_OPAQUE_WIN32_KMT_KHR\
+CL_SEMAPHORE_HANDLE_SYNC_FD_KHR\
+CL_SEMAPHORE_HANDLE_D3D12_FENCE_KHR\
+CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_FD_KHR\
+CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_WIN32_KHR\
+CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_WIN32_KMT_KHR\
+CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR\
+CL_SEMAPHORE_HANDLE_OPAQUE_WIN32_NAME_KHR\
+CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_WIN32_NAME_KHR\
+CL_EXTERNAL_MEMORY_HANDLE_ANDROID_HARDWARE_BUFFER_KHR\
+CL_SVM_ALLOC_ASSOCIATED_DEVICE_HANDLE_KHR\
+CL_SVM_ALLOC_ACCESS_FLAGS_KHR\
+CL_SVM_ALLOC_ALIGNMENT_KHR\
+CL_SVM_INFO_TYPE_INDEX_KHR\
+CL_SVM_INFO_CAPABILITIES_KHR\
+CL_SVM_INFO_PROPERTIES_KHR\
+CL_SVM_INFO_ACCESS_FLAGS_KHR\
+CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV\
+CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV\
+CL_DEVICE_REGISTERS_PER_BLOCK_NV\
+CL_DEVICE_WARP_SIZE_NV\
+CL_DEVICE_GPU_OVERLAP_NV\
+CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV\
+CL_DEVICE_INTEGRATED_MEMORY_NV\
+CL_D3D10_DEVICE_KHR\
+CL_D3D10_DXGI_ADAPTER_KHR\
+CL_PREFERRED_DEVICES_FOR_D3D10_KHR\
+CL_ALL_DEVICES_FOR_D3D10_KHR\
+CL_CONTEXT_D3D10_DEVICE_KHR\
+CL_MEM_D3D10_RESOURCE_KHR\
+CL_IMAGE_D3D10_SUBRESOURCE_KHR\
+CL_COMMAND_ACQUIRE_D3D10_OBJECTS_KHR\
+CL_COMMAND_RELEASE_D3D10_OBJECTS_KHR\
+CL_D3D11_DEVICE_KHR\
+CL_D3D11_DXGI_ADAPTER_KHR\
+CL_PREFERRED_DEVICES_FOR_D3D11_KHR\
+CL_ALL_DEVICES_FOR_D3D11_KHR\
+CL_CONTEXT_D3D11_DEVICE_KHR\
+CL_MEM_D3D11_RESOURCE_KHR\
+CL_IMAGE_D3D11_SUBRESOURCE_KHR\
+CL_COMMAND_ACQUIRE_D3D11_OBJECTS_KHR\
+CL_COMMAND_RELEASE_D3D11_OBJECTS_KHR\
+CL_D3D9_DEVICE_INTEL\
+CL_PREFERRED_DEVICES_FOR_DX9_INTEL\
+CL_ALL_DEVICES_FOR_DX9_INTEL\
+CL_CONTEXT_D3D9_DEVICE_INTEL\
+CL_MEM_DX9_RESOURCE_INTEL\
+CL_COMMAND_ACQUIRE_DX9_OBJECTS_INTEL\
+CL_COMMAND_RELEASE_DX9_OBJECTS_INTEL\
+CL_CONTEXT_D3D10_PREFER_SHARED_RESOURCES_KHR\
+CL_CONTEXT_D3D11_PREFER_SHARED_RESOURCES_KHR\
+CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_AMD\
+CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD\
+CL_DEVICE_PREFERRED_CONSTANT_BUFFER_SIZE_AMD\
+CL_DEVICE_PCIE_ID_AMD\
+CL_DEVICE_PROFILING_TIMER_OFFSET_AMD\
+CL_DEVICE_TOPOLOGY_AMD\
+CL_DEVICE_BOARD_NAME_AMD\
+CL_DEVICE_GLOBAL_FREE_MEMORY_AMD\
+CL_COMMAND_MIGRATE_MEM_OBJECT_EXT\
+CL_DEVICE_SIMD_WIDTH_AMD\
+CL_DEVICE_SIMD_INSTRUCTION_WIDTH_AMD\
+CL_DEVICE_WAVEFRONT_WIDTH_AMD\
+CL_DEVICE_GLOBAL_MEM_CHANNELS_AMD\
+CL_DEVICE_GLOBAL_MEM_CHANNEL_BANKS_AMD\
+CL_DEVICE_GLOBAL_MEM_CHANNEL_BANK_WIDTH_AMD\
+CL_DEVICE_LOCAL_MEM_SIZE_PER_COMPUTE_UNIT_AMD\
+CL_DEVICE_LOCAL_MEM_BANKS_AMD\
+CL_DEVICE_THREAD_TRACE_SUPPORTED_AMD\
+CL_DEVICE_GFXIP_MAJOR_AMD\
+CL_DEVICE_GFXIP_MINOR_AMD\
+CL_DEVICE_AVAILABLE_ASYNC_QUEUES_AMD\
+CL_DEVICE_PARTITION_EQUALLY_EXT\
+CL_DEVICE_PARTITION_BY_COUNTS_EXT\
+CL_DEVICE_PARTITION_BY_NAMES_EXT\
+CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN_EXT\
+CL_DEVICE_PARENT_DEVICE_EXT\
+CL_DEVICE_PARTITION_TYPES_EXT\
+CL_DEVICE_AFFINITY_DOMAINS_EXT\
+CL_DEVICE_REFERENCE_COUNT_EXT\
+CL_DEVICE_PARTITION_STYLE_EXT\
+CL_D3D9EX_DEVICE_INTEL\
+CL_DXVA_DEVICE_INTEL\
+CL_CONTEXT_D3D9EX_DEVICE_INTEL\
+CL_CONTEXT_DXVA_DEVICE_INTEL\
+CL_MEM_DX9_SHARED_HANDLE_INTEL\
+CL_IMAGE_DX9_PLANE_INTEL\
+CL_YUYV_INTEL\
+CL_UYVY_INTEL\
+CL_YVYU_INTEL\
+CL_VYUY_INTEL\
+CL_DEVICE_ME_VERSION_INTEL\
+CL_ACCELERATOR_DESCRIPTOR_INTEL\
+CL_ACCELERATOR_REFERENCE_COUNT_INTEL\
+CL_ACCELERATOR_CONTEXT_INTEL\
+CL_ACCELERATOR_TYPE_INTEL\
+CL_VA_API_DISPLAY_INTEL\
+CL_PREFERRED_DEVICES_FOR_VA_API_INTEL\
+CL_ALL_DEVICES_FOR_VA_API_INTEL\
+CL_CONTEXT_VA_API_DISPLAY_INTEL\
+CL_MEM_VA_API_MEDIA_SURFACE_INTEL\
+CL_IMAGE_VA_API_PLANE_INTEL\
+CL_COMMAND_ACQUIRE_VA_API_MEDIA_SURFACES_INTEL\
+CL_COMMAND_RELEASE_VA_API_MEDIA_SURFACES_INTEL\
+CL_DEVICE_EXT_MEM_PADDING_IN_BYTES_QCOM\
+CL_DEVICE_PAGE_SIZE_QCOM\
+CL_IMAGE_ROW_ALIGNMENT_QCOM\
+CL_IMAGE_SLICE_ALIGNMENT_QCOM\
+CL_MEM_HOST_UNCACHED_QCOM\
+CL_MEM_HOST_WRITEBACK_QCOM\
+CL_MEM_HOST_WRITETHROUGH_QCOM\
+CL_MEM_HOST_WRITE_COMBINING_QCOM\
+CL_MEM_ION_HOST_PTR_QCOM\
+CL_MEM_HOST_IOCOHERENT_QCOM\
+CL_PRINTF_CALLBACK_ARM\
+CL_PRINTF_BUFFERSIZE_ARM\
+CL_IMPORT_TYPE_ARM\
+CL_IMPORT_TYPE_HOST_ARM\
+CL_IMPORT_TYPE_DMA_BUF_ARM\
+CL_IMPORT_TYPE_PROTECTED_ARM\
+CL_DEVICE_SVM_CAPABILITIES_ARM\
+CL_MEM_USES_SVM_POINTER_ARM\
+CL_KERNEL_EXEC_INFO_SVM_PTRS_ARM\
+CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM_ARM\
+CL_COMMAND_SVM_FREE_ARM\
+CL_COMMAND_SVM_MEMCPY_ARM\
+CL_COMMAND_SVM_MEMFILL_ARM\
+CL_COMMAND_SVM_MAP_ARM\
+CL_COMMAND_SVM_UNMAP_ARM\
+CL_DEVICE_COMPUTE_UNITS_BITFIELD_ARM\
+CL_CONTEXT_PERF_HINT_QCOM\
+CL_PERF_HINT_HIGH_QCOM\
+CL_PERF_HINT_NORMAL_QCOM\
+CL_PERF_HINT_LOW_QCOM\
+CL_MEM_ANDROID_NATIVE_BUFFER_HOST_PTR_QCOM\
+CL_NV21\
+CL_YV12\
+CL_COMMAND_ACQUIRE_GRALLOC_OBJECTS_IMG\
+CL_COMMAND_RELEASE_GRALLOC_OBJECTS_IMG\
+CL_GRALLOC_RESOURCE_NOT_ACQUIRED_IMG\
+CL_INVALID_GRALLOC_OBJECT_IMG\
+CL_COMMAND_GENERATE_MIPMAP_IMG\
+CL_MEM_ALLOC_FLAGS_IMG\
+CL_DEVICE_MEMORY_CAPABILITIES_IMG\
+CL_CONTEXT_SAFETY_PROPERTIES_IMG\
+CL_DEVICE_WORKGROUP_PROTECTION_SVM_CAPABILITIES_IMG\
+CL_DEVICE_WORKGROUP_PROTECTION_DEVICE_ENQUEUE_CAPABILITIES_IMG\
+CL_DEVICE_SAFETY_MEM_SIZE_IMG\
+CL_ECC_RECOVERED_IMG\
+CL_DEVICE_SPIR_VERSIONS\
+CL_PROGRAM_BINARY_TYPE_INTERMEDIATE\
+CL_DEVICE_SIMULTANEOUS_INTEROPS_INTEL\
+CL_DEVICE_NUM_SIMULTANEOUS_INTEROPS_INTEL\
+CL_CONTEXT_SHOW_DIAGNOSTICS_INTEL\
+CL_EGL_YUV_PLANE_INTEL\
+CL_DEVICE_SUB_GROUP_SIZES_INTEL\
+CL_KERNEL_SPILL_MEM_SIZE_INTEL\
+CL_KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL\
+CL_DEVICE_AVC_ME_VERSION_INTEL\
+CL_DEVICE_AVC_ME_SUPPORTS_TEXTURE_SAMPLER_USE_INTEL\
+CL_DEVICE_AVC_ME_SUPPORTS_PREEMPTION_INTEL\
+CL_NV12_INTEL\
+CL_DEVICE_PCI_BUS_INFO_KHR\
+CL_DEVICE_PLANAR_YUV_MAX_WIDTH_INTEL\
+CL_DEVICE_PLANAR_YUV_MAX_HEIGHT_INTEL\
+CL_DEVICE_QUEUE_FAMILY_PROPERTIES_INTEL\
+CL_QUEUE_FAMILY_INTEL\
+CL_QUEUE_INDEX_INTEL\
+CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL\
+CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL\
+CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL\
+CL_DEVICE_CROSS_DEVICE_SHARED_MEM_CAPABILITIES_INTEL\
+CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL\
+CL_MEM_ALLOC_FLAGS_INTEL\
+CL_MEM_TYPE_UNKNOWN_INTEL\
+CL_MEM_TYPE_HOST_INTEL\
+CL_MEM_TYPE_DEVICE_INTEL\
+CL_MEM_TYPE_SHARED_INTEL\
+CL_MEM_ALLOC_TYPE_INTEL\
+CL_SVM_INFO_BASE_PTR_KHR\
+CL_SVM_INFO_SIZE_KHR\
+CL_MEM_ALLOC_DEVICE_INTEL\
+CL_MEM_ALLOC_BUFFER_LOCATION_INTEL\
+CL_DEVICE_JOB_SLOTS_ARM\
+CL_QUEUE_JOB_SLOT_ARM\
+CL_IMPORT_TYPE_ANDROID_HARDWARE_BUFFER_ARM\
+CL_IMPORT_DMA_BUF_DATA_CONSISTENCY_WITH_HOST_ARM\
+CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_ARM\
+CL_KERNEL_EXEC_INFO_WORKGROUP_BATCH_SIZE_ARM\
+CL_KERNEL_EXEC_INFO_WORKGROUP_BATCH_SIZE_MODIFIER_ARM\
+CL_QUEUE_KERNEL_BATCHING_ARM\
+CL_KERNEL_EXEC_INFO_WARP_COUNT_LIMIT_ARM\
+CL_KERNEL_MAX_WARP_COUNT_ARM\
+CL_DEVICE_MAX_WARP_COUNT_ARM\
+CL_DEVICE_SUPPORTED_REGISTER_ALLOCATIONS_ARM\
+CL_QUEUE_DEFERRED_FLUSH_ARM\
+CL_EVENT_COMMAND_TERMINATION_REASON_ARM\
+CL_DEVICE_CONTROLLED_TERMINATION_CAPABILITIES_ARM\
+CL_IMPORT_ANDROID_HARDWARE_BUFFER_PLANE_INDEX_ARM\
+CL_IMPORT_ANDROID_HARDWARE_BUFFER_LAYER_INDEX_ARM\
+CL_KERNEL_EXEC_INFO_COMPUTE_UNIT_MAX_QUEUED_BATCHES_ARM\
+CL_QUEUE_COMPUTE_UNIT_LIMIT_ARM\
+CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL\
+CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL\
+CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL\
+CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL\
+CL_COMMAND_MEMFILL_INTEL\
+CL_COMMAND_MEMCPY_INTEL\
+CL_COMMAND_MIGRATEMEM_INTEL\
+CL_COMMAND_MEMADVISE_INTEL\
+CL_KERNEL_ARG_HOST_ACCESSIBLE_PIPE_INTEL\
+CL_DEVICE_MAX_HOST_READ_PIPES_INTEL\
+CL_DEVICE_MAX_HOST_WRITE_PIPES_INTEL\
+CL_MEM_CHANNEL_INTEL\
+CL_COMMAND_READ_HOST_PIPE_INTEL\
+CL_COMMAND_WRITE_HOST_PIPE_INTEL\
+CL_PROGRAM_NUM_HOST_PIPES_INTEL\
+CL_PROGRAM_HOST_PIPE_NAMES_INTEL\
+CL_MEM_LOCALLY_UNCACHED_RESOURCE_INTEL\
+CL_MEM_DEVICE_ID_INTEL\
+CL_SVM_ALLOC_EXTERNAL_MEMORY_DMA_BUF_VIRTUAL_ADDRESS_IMG\
+CL_SVM_ALLOC_EXTERNAL_MEMORY_DMA_BUF_IMG\
+CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_IMG\
+CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_IMG\
+CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_ARBITRATION_ALGORITHM_IMG\
+CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_LINEAR_ORDER_IMG\
+CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_MORTON_ORDER_IMG\
+CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_TWOD_MORTON_ORDER_IMG\
+CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_SCHEDULING_ALGORITHM_THREED_MORTON_ORDER_IMG\
+CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_ARBITRATION_ALGORITHM_TASK_DEMAND_IMG\
+CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_ARBITRATION_ALGORITHM_ROUND_ROBIN_IMG\
+CL_COMMAND_QUEUE_SCHEDULING_WORK_GROUP_EXECUTE_COUNT_IMG\
+CL_DEVICE_CXX_FOR_OPENCL_NUMERIC_VERSION_EXT\
+CL_DEVICE_SINGLE_FP_ATOMIC_CAPABILITIES_EXT\
+CL_DEVICE_DOUBLE_FP_ATOMIC_CAPABILITIES_EXT\
+CL_DEVICE_HALF_FP_ATOMIC_CAPABILITIES_EXT\
+CL_LAYER_API_VERSION\
+CL_LAYER_NAME\
+CL_DEVICE_IP_VERSION_INTEL\
+CL_DEVICE_ID_INTEL\
+CL_DEVICE_NUM_SLICES_INTEL\
+CL_DEVICE_NUM_SUB_SLICES_PER_SLICE_INTEL\
+CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL\
+CL_DEVICE_NUM_THREADS_PER_EU_INTEL\
+CL_DEVICE_FEATURE_CAPABILITIES_INTEL\
+CL_KERNEL_ALLOCATIONS_INFO_INTEL\
+CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT\
+CL_MEM_DEVICE_ADDRESS_EXT\
+CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT\
+CL_COMPLETE\
+CL_RUNNING\
+CL_SUBMITTED\
+CL_QUEUED\
+CL_ACCELERATOR_TYPE_MOTION_ESTIMATION_INTEL\
+CL_BUILD_IN_PROGRESS\
+CL_BUILD_ERROR\
+CL_BUILD_NONE\
+CL_BUILD_SUCCESS\
+CL_COMMAND_BUFFER_SIMULTANEOUS_USE_KHR\
+CL_COMMAND_BUFFER_MUTABLE_KHR\
+CL_COMMAND_BUFFER_DEVICE_SIDE_SYNC_KHR\
+CL_COMMAND_BUFFER_STATE_RECORDING_KHR\
+CL_COMMAND_BUFFER_STATE_EXECUTABLE_KHR\
+CL_COMMAND_BUFFER_STATE_FINALIZED_KHR\
+CL_STRUCTURE_TYPE_MUTABLE_DISPATCH_CONFIG_KHR\
+CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE\
+CL_QUEUE_PROFILING_ENABLE\
+CL_QUEUE_ON_DEVICE\
+CL_QUEUE_ON_DEVICE_DEFAULT\
+CL_QUEUE_NO_SYNC_OPERATIONS_INTEL\
+CL_QUEUE_RESERVED_QCOM\
+CL_QUEUE_THREAD_LOCAL_EXEC_ENABLE_INTEL\
+CL_COMMAND_TERMINATION_COMPLETION_ARM\
+CL_COMMAND_TERMINATION_CONTROLLED_SUCCESS_ARM\
+CL_COMMAND_TERMINATION_CONTROLLED_FAILURE_ARM\
+CL_COMMAND_TERMINATION_ERROR_ARM\
+CL_CONTEXT_MEMORY_INITIALIZE_LOCAL_KHR\
+CL_CONTEXT_MEMORY_INITIALIZE_PRIVATE_KHR\
+CL_CONTEXT_WORKGROUP_PROTECTION_IMG\
+CL_CONTEXT_ENHANCED_EVENT_EXECUTION_STATUS_IMG\
+CL_DEVICE_AFFINITY_DOMAIN_NUMA\
+CL_DEVICE_AFFINITY_DOMAIN_L4_CACHE\
+CL_DEVICE_AFFINITY_DOMAIN_L3_CACHE\
+CL_DEVICE_AFFINITY_DOMAIN_L2_CACHE\
+CL_DEVICE_AFFINITY_DOMAIN_L1_CACHE\
+CL_DEVICE_AFFINITY_DOMAIN_NEXT_PARTITIONABLE\
+CL_DEVICE_ATOMIC_ORDER_RELAXED\
+CL_DEVICE_ATOMIC_ORDER_ACQ_REL\
+CL_DEVICE_ATOMIC_ORDER_SEQ_CST\
+CL_DEVICE_ATOMIC_SCOPE_WORK_ITEM\
+CL_DEVICE_ATOMIC_SCOPE_WORK_GROUP\
+CL_DEVICE_ATOMIC_SCOPE_DEVICE\
+CL_DEVICE_ATOMIC_SCOPE_ALL_DEVICES\
+CL_COMMAND_BUFFER_CAPABILITY_KERNEL_PRINTF_KHR\
+CL_COMMAND_BUFFER_CAPABILITY_DEVICE_SIDE_ENQUEUE_KHR\
+CL_COMMAND_BUFFER_CAPABILITY_SIMULTANEOUS_USE_KHR\
+CL_COMMAND_BUFFER_CAPABILITY_MULTIPLE_QUEUE_KHR\
+CL_DEVICE_CONTROLLED_TERMINATION_SUCCESS_ARM\
+CL_DEVICE_CONTROLLED_TERMINATION_FAILURE_ARM\
+CL_DEVICE_CONTROLLED_TERMINATION_QUERY_ARM\
+CL_DEVICE_QUEUE_SUPPORTED\
+CL_DEVICE_QUEUE_REPLACEABLE_DEFAULT\
+CL_EXEC_KERNEL\
+CL_EXEC_NATIVE_KERNEL\
+CL_DEVICE_FEATURE_FLAG_DP4A_INTEL\
+CL_DEVICE_FEATURE_FLAG_DPAS_INTEL\
+CL_DEVICE_GLOBAL_FP_ATOMIC_LOAD_STORE_EXT\
+CL_DEVICE_GLOBAL_FP_ATOMIC_ADD_EXT\
+CL_DEVICE_GLOBAL_FP_ATOMIC_MIN_MAX_EXT\
+CL_DEVICE_LOCAL_FP_ATOMIC_LOAD_STORE_EXT\
+CL_DEVICE_LOCAL_FP_ATOMIC_ADD_EXT\
+CL_DEVICE_LOCAL_FP_ATOMIC_MIN_MAX_EXT\
+CL_FP_DENORM\
+CL_FP_INF_NAN\
+CL_FP_ROUND_TO_NEAREST\
+CL_FP_ROUND_TO_ZERO\
+CL_FP_ROUND_TO_INF\
+CL_FP_FMA\
+CL_FP_SOFT_FLOAT\
+CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT\
+CL_DEVICE_INTEGER_DOT_PRODUCT_INPUT_4x8BIT_PACKED\
+CL_DEVICE_INTEGER_DOT_PRODUCT_INPUT_4x8BIT\
+CL_DEVICE_KERNEL_CLOCK_SCOPE_DEVICE_KHR\
+CL_DEVICE_KERNEL_CLOCK_SCOPE_WORK_GROUP_KHR\
+CL_DEVICE_KERNEL_CLOCK_SCOPE_SUB_GROUP_KHR\
+CL_LOCAL\
+CL_GLOBAL\
+CL_NONE\
+CL_READ_ONLY_CACHE\
+CL_READ_WRITE_CACHE\
+CL_DEVICE_SCHEDULING_KERNEL_BATCHING_ARM\
+CL_DEVICE_SCHEDULING_WORKGROUP_BATCH_SIZE_ARM\
+CL_DEVICE_SCHEDULING_WORKGROUP_BATCH_SIZE_MODIFIER_ARM\
+CL_DEVICE_SCHEDULING_DEFERRED_FLUSH_ARM\
+CL_DEVICE_SCHEDULING_REGISTER_ALLOCATION_ARM\
+CL_DEVICE_SCHEDULING_WARP_THROTTLING_ARM\
+CL_DEVICE_SCHEDULING_COMPUTE_UNIT_BATCH_QUEUE_SIZE_ARM\
+CL_DEVICE_SCHEDULING_COMPUTE_UNIT_LIMIT_ARM\
+CL_DEVICE_SVM_COARSE_GRAIN_BUFFER\
+CL_DEVICE_SVM_FINE_GRAIN_BUFFER\
+CL_DEVICE_SVM_FINE_GRAIN_SYSTEM\
+CL_DEVICE_SVM_ATOMICS\
+CL_DEVICE_TERMINATE_CAPABILITY_CONTEXT_KHR\
+CL_DEVICE_TYPE_DEFAULT\
+CL_DEVICE_TYPE_CPU\
+CL_DEVICE_TYPE_GPU\
+CL_DEVICE_TYPE_ACCELERATOR\
+CL_DEVICE_TYPE_CUSTOM\
+CL_DEVICE_TYPE_ALL\
+CL_DEVICE_TYPE_RESERVED0_QCOM\
+CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL\
+CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL\
+CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ACCESS_INTEL\
+CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ATOMIC_ACCESS_INTEL\
+CL_KERNEL_ARG_TYPE_NONE\
+CL_KERNEL_ARG_TYPE_CONST\
+CL_KERNEL_ARG_TYPE_RESTRICT\
+CL_KERNEL_ARG_TYPE_VOLATILE\
+CL_KERNEL_ARG_TYPE_PIPE\
+CL_MAP_READ\
+CL_MAP_WRITE\
+CL_MAP_WRITE_INVALIDATE_REGION\
+CL_MEM_ALLOC_RELAX_REQUIREMENTS_IMG\
+CL_MEM_ALLOC_GPU_WRITE_COMBINE_IMG\
+CL_MEM_ALLOC_GPU_CACHED_IMG\
+CL_MEM_ALLOC_CPU_LOCAL_IMG\
+CL_MEM_ALLOC_GPU_LOCAL_IMG\
+CL_MEM_ALLOC_GPU_PRIVATE_IMG\
+CL_MEM_ALLOC_WRITE_COMBINED_INTEL\
+CL_MEM_ALLOC_INITIAL_PLACEMENT_DEVICE_INTEL\
+CL_MEM_ALLOC_INITIAL_PLACEMENT_HOST_INTEL\
+CL_MEM_READ_WRITE\
+CL_MEM_WRITE_ONLY\
+CL_MEM_READ_ONLY\
+CL_MEM_USE_HOST_PTR\
+CL_MEM_ALLOC_HOST_PTR\
+CL_MEM_COPY_HOST_PTR\
+CL_MEM_IMMUTABLE_EXT\
+CL_MEM_HOST_WRITE_ONLY\
+CL_MEM_HOST_READ_ONLY\
+CL_MEM_HOST_NO_ACCESS\
+CL_MEM_SVM_FINE_GRAIN_BUFFER\
+CL_MEM_SVM_ATOMICS\
+CL_MEM_KERNEL_READ_AND_WRITE\
+CL_MEM_FORCE_HOST_MEMORY_INTEL\
+CL_MEM_RESERVED21_INTEL\
+CL_MEM_RESERVED22_INTEL\
+CL_MEM_NO_ACCESS_INTEL\
+CL_MEM_ACCESS_FLAGS_UNRESTRICTED_INTEL\
+CL_MEM_USE_UNCACHED_CPU_MEMORY_IMG\
+CL_MEM_USE_CACHED_CPU_MEMORY_IMG\
+CL_MEM_USE_GRALLOC_PTR_IMG\
+CL_MEM_EXT_HOST_PTR_QCOM\
+CL_MEM_RESERVED0_ARM\
+CL_MEM_RESERVED1_ARM\
+CL_MEM_RESERVED2_ARM\
+CL_MEM_RESERVED3_ARM\
+CL_MEM_PROTECTED_ALLOC_ARM\
+CL_MEM_RESERVED0_QCOM\
+CL_MEM_RESERVED1_QCOM\
+CL_MEM_RESERVED2_QCOM\
+CL_MEM_RESERVED3_QCOM\
+CL_MIGRATE_MEM_OBJECT_HOST\
+CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED\
+CL_MIPMAP_FILTER_ANY_IMG\
+CL_MIPMAP_FILTER_BOX_IMG\
+CL_MUTABLE_DISPATCH_ASSERT_NO_ADDITIONAL_WORK_GROUPS_KHR\
+CL_MUTABLE_DISPATCH_GLOBAL_OFFSET_KHR\
+CL_MUTABLE_DISPATCH_GLOBAL_SIZE_KHR\
+CL_MUTABLE_DISPATCH_LOCAL_SIZE_KHR\
+CL_MUTABLE_DISPATCH_ARGUMENTS_KHR\
+CL_MUTABLE_DISPATCH_EXEC_INFO_KHR\
+CL_COMMAND_BUFFER_PLATFORM_UNIVERSAL_SYNC_KHR\
+CL_COMMAND_BUFFER_PLATFORM_REMAP_QUEUES_KHR\
+CL_COMMAND_BUFFER_PLATFORM_AUTOMATIC_REMAP_KHR\
+CL_PROGRAM_BINARY_TYPE_NONE\
+CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT\
+CL_PROGRAM_BINARY_TYPE_LIBRARY\
+CL_PROGRAM_BINARY_TYPE_EXECUTABLE\
+CL_QUEUE_PRIORITY_HIGH_KHR\
+CL_QUEUE_PRIORITY_MED_KHR\
+CL_QUEUE_PRIORITY_LOW_KHR\
+CL_QUEUE_THROTTLE_HIGH_KHR\
+CL_QUEUE_THROTTLE_MED_KHR\
+CL_QUEUE_THROTTLE_LOW_KHR\
+CL_SEMAPHORE_TYPE_BINARY_KHR\
+CL_SVM_ALLOC_ACCESS_HOST_NOREAD_KHR\
+CL_SVM_ALLOC_ACCESS_HOST_NOWRITE_KHR\
+CL_SVM_ALLOC_ACCESS_DEVICE_NOREAD_KHR\
+CL_SVM_ALLOC_ACCESS_DEVICE_NOWRITE_KHR\
+CL_SVM_CAPABILITY_SINGLE_ADDRESS_SPACE_KHR\
+CL_SVM_CAPABILITY_SYSTEM_ALLOCATED_KHR\
+CL_SVM_CAPABILITY_DEVICE_OWNED_KHR\
+CL_SVM_CAPABILITY_DEVICE_UNASSOCIATED_KHR\
+CL_SVM_CAPABILITY_CONTEXT_ACCESS_KHR\
+CL_SVM_CAPABILITY_HOST_OWNED_KHR\
+CL_SVM_CAPABILITY_HOST_READ_KHR\
+CL_SVM_CAPABILITY_HOST_WRITE_KHR\
+CL_SVM_CAPABILITY_HOST_MAP_KHR\
+CL_SVM_CAPABILITY_DEVICE_READ_KHR\
+CL_SVM_CAPABILITY_DEVICE_WRITE_KHR\
+CL_SVM_CAPABILITY_DEVICE_ATOMIC_ACCESS_KHR\
+CL_SVM_CAPABILITY_CONCURRENT_ACCESS_KHR\
+CL_SVM_CAPABILITY_CONCURRENT_ATOMIC_ACCESS_KHR\
+CL_SVM_CAPABILITY_INDIRECT_ACCESS_KHR";

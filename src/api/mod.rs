@@ -29,9 +29,27 @@ pub const ICD2_TAG: usize = 0x4F50_454E_434C_3331_u64 as usize;
 /// A call's arguments, each widened to 64 bits.
 pub type Args = [u64];
 
+macro_rules! declare_parameters {
+    ($($name:ident)*) => {
+        /// The name of a parameter.
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum P { $($name),* }
+
+        impl P {
+            pub fn text(self) -> &'static str {
+                const NAMES: &[&str] = &[$(stringify!($name)),*];
+                NAMES[self as usize]
+            }
+        }
+    };
+}
+
+parameters!(declare_parameters);
+
 #[derive(Debug)]
 pub struct Param {
-    pub name: &'static str,
+    pub name: P,
     pub kind: Kind,
 }
 
@@ -39,8 +57,8 @@ pub struct Param {
 #[derive(Debug)]
 pub struct Export {
     pub slot: usize,
-    /// The `x.y` of its symbol version; for a core function, also the version that introduced it.
-    pub version: &'static str,
+    /// Its symbol version, as 12 for `OPENCL_1.2`; for a core function, also the version that introduced it.
+    pub version: u8,
     pub is_core: bool,
     /// Whether it is routed by something other than its first argument.
     pub by_hand: bool,
@@ -60,7 +78,7 @@ macro_rules! export_facts {
     ($slot:literal $version:literal $origin:ident $route:ident) => {
         Some(Export {
             slot: $slot,
-            version: $version,
+            version: ($version.as_bytes()[0] - b'0') * 10 + ($version.as_bytes()[2] - b'0'),
             is_core: matches!(stringify!($origin).as_bytes(), b"core"),
             by_hand: matches!(stringify!($route).as_bytes(), b"hand"),
         })
@@ -83,7 +101,7 @@ macro_rules! declare_functions {
             [$(Function {
                 name: stringify!($name),
                 export: export_facts!($($facts)*),
-                params: &[$(Param { name: stringify!($param), kind: $kind }),*],
+                params: &[$(Param { name: P::$param, kind: $kind }),*],
                 result: $result,
             }),*]
         };
@@ -162,7 +180,7 @@ impl F {
         }
     }
 
-    pub fn position(self, param: &str) -> Option<usize> {
+    pub fn position(self, param: P) -> Option<usize> {
         self.row().params.iter().position(|candidate| candidate.name == param)
     }
 

@@ -1,11 +1,11 @@
 //! From numbers to names, and back.
 
 use super::constants::{GROUPS, Group, NAMED, STATUSES};
-use super::{Named, Shape};
+use super::{Name, Named, Shape};
 use std::fmt;
 
-fn find(table: &[(i64, &'static str)], value: i64) -> Option<&'static str> {
-    table.binary_search_by_key(&value, |entry| entry.0).ok().map(|at| table[at].1)
+fn find(table: &[(i64, Name)], value: i64) -> Option<&'static str> {
+    table.binary_search_by_key(&value, |entry| entry.0).ok().map(|at| table[at].1.text())
 }
 
 pub fn status_name(status: i32) -> Option<&'static str> {
@@ -14,7 +14,7 @@ pub fn status_name(status: i32) -> Option<&'static str> {
 
 /// The status with this name, in any letter case.
 pub fn status_named(name: &str) -> Option<i32> {
-    STATUSES.iter().find(|entry| entry.1.eq_ignore_ascii_case(name)).map(|entry| entry.0 as i32)
+    STATUSES.iter().find(|entry| entry.1.text().eq_ignore_ascii_case(name)).map(|entry| entry.0 as i32)
 }
 
 pub fn constant(value: u64) -> Option<&'static Named> {
@@ -26,7 +26,7 @@ pub fn shape_of(value: u64) -> Shape {
 }
 
 impl Group {
-    pub fn members(self) -> &'static [(i64, &'static str)] {
+    pub fn members(self) -> &'static [(i64, Name)] {
         GROUPS[self as usize]
     }
 

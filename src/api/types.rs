@@ -59,7 +59,7 @@ pub enum Type {
     /// The address of a C string.
     String,
     /// A C string in place, in an array of 64 bytes.
-    Name,
+    Chars,
     Status,
     /// A command's execution status, or a negative error.
     Execution,
@@ -85,7 +85,7 @@ impl Type {
             Int | Uint | Float | Bool | Status | Execution | Version | Constant | Enum(_) => 4,
             Size | Pointer | String | WordConstant | Handle(_) => size_of::<usize>(),
             Ulong | Flags(_) => 8,
-            Name => 64,
+            Chars => 64,
             Struct(layout) => layout.size(),
         }
     }
@@ -105,7 +105,7 @@ impl Type {
         // SAFETY: the caller's promise; nothing here needs alignment.
         unsafe {
             match (self, self.size()) {
-                (Type::Name | Type::Struct(_) | Type::Void, _) => address as u64,
+                (Type::Chars | Type::Struct(_) | Type::Void, _) => address as u64,
                 (_, 1) => (address as *const u8).read().into(),
                 (_, 4) => (address as *const u32).read_unaligned().into(),
                 _ => (address as *const u64).read_unaligned(),
@@ -153,17 +153,17 @@ impl Layout {
                 ("mem_object", Handle(Object::Mem)),
             ],
             Self::ImageFormat => &[("order", Constant), ("type", Constant)],
-            Self::NameVersion => &[("version", Version), ("name", Name)],
+            Self::NameVersion => &[("version", Version), ("name", Chars)],
             Self::PciBusInfo => &[("domain", Uint), ("bus", Uint), ("device", Uint), ("function", Uint)],
             Self::QueueFamily => &[
                 ("properties", Flags(Group::CommandQueueProperties)),
                 ("capabilities", Ulong),
                 ("count", Uint),
-                ("name", Name),
+                ("name", Chars),
             ],
         };
         members.iter().scan(0usize, |end, &(name, member)| {
-            let offset = if member == Name { *end } else { end.next_multiple_of(member.size()) };
+            let offset = if member == Chars { *end } else { end.next_multiple_of(member.size()) };
             *end = offset + member.size();
             Some((name, member, offset))
         })
@@ -172,7 +172,7 @@ impl Layout {
     /// Its size, with the padding at its end.
     #[inline(never)]
     pub fn size(self) -> usize {
-        let scalars = self.members().filter(|(_, member, _)| *member != Type::Name);
+        let scalars = self.members().filter(|(_, member, _)| *member != Type::Chars);
         let alignment = scalars.map(|(_, member, _)| member.size()).max().unwrap_or(1);
         self.members().last().map_or(0, |(_, last, offset)| offset + last.size()).next_multiple_of(alignment)
     }
@@ -242,9 +242,20 @@ pub enum Shape {
     Pairs(Type),
 }
 
+/// The start and the length of a constant's name in `constants::NAMES`.
+#[derive(Clone, Copy, Debug)]
+pub struct Name(pub(super) u16, pub(super) u8);
+
+impl Name {
+    #[inline]
+    pub fn text(self) -> &'static str {
+        &constants::NAMES[self.0.into()..][..self.1.into()]
+    }
+}
+
 #[derive(Debug)]
 pub struct Named {
     pub value: u32,
-    pub name: &'static str,
+    pub name: Name,
     pub shape: Shape,
 }

@@ -53,8 +53,9 @@ pub fn has_suffix(name: &OsStr, suffix: &str) -> bool {
 
 /// The entries of `folder` that end in `suffix`, by name.
 pub fn scan(folder: &Path, suffix: &str) -> std::io::Result<Vec<PathBuf>> {
-    let mut names: Vec<_> = fs::read_dir(folder)?.flatten().map(|entry| entry.file_name()).collect();
-    names.retain(|name| has_suffix(name, suffix));
-    names.sort_unstable();
-    Ok(names.into_iter().map(|name| folder.join(name)).collect())
+    let names = fs::read_dir(folder)?
+        .flatten()
+        .map(|entry| entry.file_name())
+        .filter(|name| has_suffix(name, suffix));
+    Ok(crate::sort::by_key(names, Clone::clone).into_iter().map(|name| folder.join(name)).collect())
 }

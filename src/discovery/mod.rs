@@ -118,7 +118,10 @@ impl Found {
         self.hide_namesakes(first, |candidate| {
             matches!(candidate.skip, None | Some(Skip::Manifest(manifest::Problem::Empty)))
         });
-        self.candidates[first..].sort_by(|a, b| a.file_name().cmp(b.file_name()));
+        let merged = crate::sort::by_key(self.candidates.split_off(first), |candidate| {
+            candidate.file_name().to_owned()
+        });
+        self.candidates.extend(merged);
     }
 
     /// Adds a folder, a manifest or a library. A manifest's bare name is looked up in the default folders first.
@@ -143,14 +146,17 @@ impl Found {
     /// Gives the second `pocl` the name `pocl-2`. A file that will not be opened keeps its name.
     fn make_names_unique(&mut self) {
         let usable = || self.candidates.iter().filter(|candidate| candidate.skip.is_none());
-        let mut taken: HashSet<String> = usable().map(|candidate| candidate.name.to_lowercase()).collect();
+        let mut taken: HashSet<String> =
+            usable().map(|candidate| candidate.name.to_ascii_lowercase()).collect();
         let mut counts = HashMap::new();
         for candidate in self.candidates.iter_mut().filter(|candidate| candidate.skip.is_none()) {
-            let count =
-                counts.entry(candidate.name.to_lowercase()).and_modify(|count| *count += 1).or_insert(1);
+            let count = counts
+                .entry(candidate.name.to_ascii_lowercase())
+                .and_modify(|count| *count += 1)
+                .or_insert(1);
             while *count > 1 {
                 let name = format!("{}-{count}", candidate.name);
-                if taken.insert(name.to_lowercase()) {
+                if taken.insert(name.to_ascii_lowercase()) {
                     candidate.name = name;
                     break;
                 }

@@ -7,7 +7,7 @@ macro_rules! find_cache {
     };
 }
 
-/// Tries ways in turn for the key in `x10`, and goes to `{next}` after a miss.
+/// Tries ways in turn for the key in `x10`.
 ///
 /// The cell's address is made to depend on the key just read, which orders the two loads.
 macro_rules! try_ways {
@@ -23,7 +23,7 @@ macro_rules! try_ways {
                 "br x16\n",
                 "7:\n",
             )*
-            "b {next}\n"
+
         )
     };
 }
@@ -50,10 +50,12 @@ macro_rules! object_entries {
             stub!($name, [
                 symbol_version!($name $version),
                 "ldr x11, [x9]",
-                "cmp x0, x11",
-                "b.ls 8f",
+                "tst x0, x11",
+                "b.eq 8f",
                 "ldr x10, [x0]",
                 try_ways!(0 1),
+                "b {next}",
+
                 "8: adrp x16, {entries} + {entry}",
                 "ldr x16, [x16, :lo12:{entries} + {entry}]",
                 "br x16"
@@ -67,20 +69,43 @@ macro_rules! object_entries {
                 "b.lo 8f",
                 "ldr x10, [x0]",
                 try_ways!(0 1),
+                "b {next}",
+
                 "8: b {route}"
             ] lowest = const LOWEST_ADDRESS, route = sym thunks::$name::route)
         }
 
         #[unsafe(naked)]
         pub unsafe extern "C-unwind" fn by_data($($param: $word),*) -> usize {
-            stub!($name, ["ldr x10, [x0, #8]", try_ways!(0 1)])
+            stub!($name, ["ldr x10, [x0, #8]", try_ways!(0 1), "b {next}"])
         }
 
         #[unsafe(naked)]
         unsafe extern "C-unwind" fn other_ways() {
-            std::arch::naked_asm!(try_ways!(2 3 4 5 6 7 8 9 10 11 12 13 14 15), next = sym thunks::$name::route)
+            std::arch::naked_asm!(
+                try_ways!(2 3),
+                "adr x13, 2f",
+                "b {search}",
+                "2: b {route}",
+                search = sym super::super::fast::search,
+                route = sym thunks::$name::route,
+            )
         }
     };
 }
 
-const _: () = assert!(super::cache::WAYS == 16);
+/// Tries the ways after the fourth, with one jump for them all, and goes to `x13` after a miss.
+#[unsafe(naked)]
+pub unsafe extern "C" fn search() {
+    std::arch::naked_asm!(
+        "add x12, x9, #16 * {ways}",
+        "add x9, x9, #16 * 4",
+        "2:",
+        try_ways!(0),
+        "add x9, x9, #16",
+        "cmp x9, x12",
+        "b.ne 2b",
+        "br x13",
+        ways = const super::cache::WAYS,
+    )
+}

@@ -23,18 +23,23 @@ struct Way {
 /// The assembly relies on this layout.
 #[repr(C, align(64))]
 pub struct Cache {
-    /// A handle up to this value leaves the fast path, before anything reads through it. One
-    /// comparison thus catches both NULL and, with the highest value, a diverted function.
-    floor: AtomicUsize,
+    /// A handle with none of these bits leaves the fast path, before anything reads through it. One test
+    /// thus catches both NULL and, with no bits, a diverted function.
+    mask: AtomicUsize,
     ways: [Way; WAYS],
 }
 
 pub static CACHES: [Cache; EXPORTS] = [const {
     Cache {
-        floor: AtomicUsize::new(usize::MAX),
-        ways: [const { Way { key: AtomicUsize::new(NO_KEY), cell: AtomicUsize::new(0) } }; WAYS],
+        mask: AtomicUsize::new(0),
+        ways: [const { Way { key: AtomicUsize::new(0), cell: AtomicUsize::new(0) } }; WAYS],
     }
 }; EXPORTS];
+
+/// Empties the ways, before the first call reads one. Until then they are zeros, which take no room in the file.
+pub fn prepare() {
+    CACHES.iter().flat_map(|cache| &cache.ways).for_each(|way| way.key.store(NO_KEY, Relaxed));
+}
 
 #[inline(always)]
 pub fn of(function: F) -> &'static Cache {
@@ -43,12 +48,12 @@ pub fn of(function: F) -> &'static Cache {
 
 impl Cache {
     pub fn divert(&self, is_diverted: bool) {
-        self.floor.store(if is_diverted { usize::MAX } else { LOWEST_ADDRESS - 1 }, Release);
+        self.mask.store(if is_diverted { 0 } else { !(LOWEST_ADDRESS - 1) }, Release);
     }
 
     #[inline(always)]
     pub fn is_diverted(&self) -> bool {
-        self.floor.load(Acquire) == usize::MAX
+        self.mask.load(Acquire) == 0
     }
 
     #[inline(always)]

@@ -43,6 +43,7 @@ use crate::verdict::Verdict;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 pub use by_hand::named_platform;
+pub use cache::prepare as prepare_caches;
 pub use exports::export_at;
 pub use thunks::router_of;
 
@@ -85,7 +86,7 @@ unsafe fn enter(function: F, args: &Args) -> usize {
         unsafe { function.invoke(below(function), args) }
     };
     // SAFETY: the caller's promise.
-    if observe::is_on() { unsafe { observe::call(function, args, forward) } } else { forward(args) }
+    unsafe { observe::call(function, args, &forward) }
 }
 
 /// Makes `table` what lies below the observers.

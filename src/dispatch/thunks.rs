@@ -1,12 +1,12 @@
 //! For each export, the typed entries that pack its arguments into a slice for the slow paths.
 #![allow(non_snake_case, clippy::too_many_arguments, clippy::unnecessary_cast)]
 
-use crate::api::{EXPORTS, F};
+use crate::api::{Args, EXPORTS, F};
 
 macro_rules! declare_thunks {
     ($($name:ident $facts:tt ($($param:ident: $word:ty = $kind:expr),*) -> $result:expr;)*) => {
         $(pub mod $name {
-            use super::F;
+            use super::{Args, F};
 
             pub unsafe extern "C-unwind" fn enter($($param: $word),*) -> usize {
                 // SAFETY: these are the program's arguments.
@@ -15,17 +15,16 @@ macro_rules! declare_thunks {
 
             /// For observers that want only failures: a call that makes nothing runs before they hear of it.
             pub unsafe extern "C-unwind" fn enter_quietly($($param: $word),*) -> usize {
-                let args = || [$($param as u64),*];
+                use crate::observe::{failed, making_output, may_go_ahead};
+                let args: &Args = &[$($param as u64),*];
+                let makes_something = matches!(const { making_output(F::$name) }, Some(at) if args[at] != 0);
                 // SAFETY: these are the program's arguments.
                 unsafe {
-                    if !const { crate::observe::may_be_quiet(F::$name) } || crate::observe::makes_something(F::$name, &args()) {
-                        return enter($($param),*);
+                    if makes_something || !may_go_ahead(F::$name, args) {
+                        return crate::dispatch::enter(F::$name, args);
                     }
                     let result = call(crate::dispatch::below(F::$name), $($param),*);
-                    if result as i32 != 0 {
-                        crate::observe::failed(F::$name, &args(), result);
-                    }
-                    result
+                    if result as i32 == 0 { result } else { failed(F::$name, args, result) }
                 }
             }
 
@@ -43,7 +42,9 @@ macro_rules! declare_thunks {
             }
         })*
 
-        const ENTRIES: &[[*const (); 2]; EXPORTS] = &[$([$name::enter as *const (), $name::enter_quietly as *const ()]),*];
+        const ENTRIES: &[*const (); EXPORTS] = &[$($name::enter as *const ()),*];
+        const QUIET_ENTRIES: &[*const (); EXPORTS] =
+            &[$(if crate::observe::may_be_quiet(F::$name) { $name::enter_quietly as *const () } else { $name::enter as *const () }),*];
         const ROUTERS: &[*const (); EXPORTS] = &[$($name::route as *const ()),*];
     };
 }
@@ -55,9 +56,9 @@ pub fn router_of(function: F) -> usize {
 }
 
 pub fn entry_of(function: F) -> usize {
-    ENTRIES[function as usize][0] as usize
+    ENTRIES[function as usize] as usize
 }
 
 pub fn quiet_entry_of(function: F) -> usize {
-    ENTRIES[function as usize][1] as usize
+    QUIET_ENTRIES[function as usize] as usize
 }

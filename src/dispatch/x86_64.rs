@@ -1,4 +1,4 @@
-//! The fast path on x86-64. It touches only `rax`, which carries no argument, and leaves the stack alone.
+//! The fast path on x86-64. It touches only `rax` and `r11`, which carry no argument, and leaves the stack alone.
 
 /// Compares `rax` with one way's key.
 macro_rules! compare {
@@ -14,10 +14,16 @@ macro_rules! leave {
     };
 }
 
-/// Tries ways in turn, with one taken branch for a hit, and goes to `{next}` after a miss.
+/// Tries ways in turn, with one taken branch for a hit, and goes to `{next}` after a miss. From the middle
+/// of the cache, one byte of displacement reaches every way.
 macro_rules! try_ways {
     ($($way:literal)*) => {
-        concat!($(compare!($way), "je 7", $way, "f\n",)* "jmp {next}\n", $("7", $way, ":\n", leave!($way),)*)
+        concat!(
+            "lea r11, [rip + {caches} + {cache} + 136]\n",
+            $("cmp rax, [r11 - 128 + 16 * ", $way, "]\n je 7", $way, "f\n",)*
+            "jmp {next}\n",
+            $("7", $way, ": mov rax, [r11 - 120 + 16 * ", $way, "]\n jmp qword ptr [rax]\n",)*
+        )
     };
 }
 
@@ -28,11 +34,11 @@ macro_rules! first_ways {
     };
 }
 
-/// A function that is only this assembly. The alignment raises its section's, so it adds no padding.
+/// A function that is only this assembly. An alignment at its start raises its section's, and adds no padding.
 macro_rules! stub {
     ($function:ident, $next:path, [$($code:expr),*] $($operands:tt)*) => {
         std::arch::naked_asm!(
-            ".p2align 6",
+
             $($code),*,
             caches = sym CACHES,
             cache = const F::$function as usize * size_of::<Cache>(),
@@ -50,8 +56,9 @@ macro_rules! object_entries {
         pub unsafe extern "C-unwind" fn export($($param: $word),*) -> usize {
             stub!($name, other_ways, [
                 symbol_version!($name $version),
-                "cmp rdi, [rip + {caches} + {cache}]",
-                "jbe 8f",
+                ".p2align 6",
+                "test [rip + {caches} + {cache}], rdi",
+                "jz 8f",
                 "mov rax, [rdi]",
                 first_ways!(),
                 "8: jmp qword ptr [rip + {entries} + {entry}]"
@@ -61,6 +68,7 @@ macro_rules! object_entries {
         #[unsafe(naked)]
         pub unsafe extern "C-unwind" fn inner($($param: $word),*) -> usize {
             stub!($name, other_ways, [
+                ".p2align 5",
                 "cmp rdi, {lowest}",
                 "jb 8f",
                 "mov rax, [rdi]",
@@ -71,7 +79,7 @@ macro_rules! object_entries {
 
         #[unsafe(naked)]
         pub unsafe extern "C-unwind" fn by_data($($param: $word),*) -> usize {
-            stub!($name, other_ways, ["mov rax, [rdi + 8]", first_ways!()])
+            stub!($name, other_ways, ["mov rax, [rdi + 8]", try_ways!(0 1 2 3)])
         }
 
         #[unsafe(naked)]

@@ -1,6 +1,6 @@
 //! What the mock does with a call. Most of it follows from the function's row.
 
-use crate::api::{self, Args, F, Kind, Object as Type, constants::*, query};
+use crate::api::{self, Args, F, Kind, Object as Type, P, constants::*, query};
 use crate::config::{Work, config};
 use crate::objects::{self, Object};
 use crate::queries::{self, word};
@@ -13,11 +13,11 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
-    fn get(&self, param: &str) -> Option<u64> {
+    fn get(&self, param: P) -> Option<u64> {
         self.function.position(param).map(|at| self.args[at])
     }
 
-    fn word(&self, param: &str) -> usize {
+    fn word(&self, param: P) -> usize {
         self.get(param).unwrap_or(0) as usize
     }
 
@@ -59,12 +59,12 @@ impl Call<'_> {
     }
 
     fn context_devices(&self, subject: &'static Object) -> Result<Vec<usize>, i32> {
-        let Some(wanted) = self.get("device_type") else {
+        let Some(wanted) = self.get(P::device_type) else {
             // SAFETY: the program's promise about its list of devices.
             return Ok(unsafe {
                 std::slice::from_raw_parts(
-                    self.word("devices") as *const usize,
-                    self.word("num_devices") as u32 as usize,
+                    self.word(P::devices) as *const usize,
+                    self.word(P::num_devices) as u32 as usize,
                 )
             }
             .into());
@@ -89,30 +89,33 @@ impl Call<'_> {
             }
             Type::Queue => {
                 let in_context = query::words(subject.fact(CL_CONTEXT_DEVICES).unwrap_or_default())
-                    .any(|device| device == self.word("device"));
+                    .any(|device| device == self.word(P::device));
                 let bits = if self.function == F::clCreateCommandQueue {
-                    self.word("properties")
+                    self.word(P::properties)
                 } else {
                     self.property(CL_QUEUE_PROPERTIES).unwrap_or(0)
                 };
                 vec![
                     (
                         CL_QUEUE_DEVICE,
-                        in_context.then(|| word(self.word("device"))).ok_or(CL_INVALID_DEVICE)?,
+                        in_context.then(|| word(self.word(P::device))).ok_or(CL_INVALID_DEVICE)?,
                     ),
                     (CL_QUEUE_PROPERTIES, flags(bits as u64)),
                     (CL_QUEUE_PROPERTIES_ARRAY, words(self.properties())),
                 ]
             }
-            Type::Mem if self.get("size") == Some(0) => return Err(CL_INVALID_BUFFER_SIZE),
+            Type::Mem if self.get(P::size) == Some(0) => return Err(CL_INVALID_BUFFER_SIZE),
             Type::Mem if config().work == Work::Idle => Vec::new(),
             Type::Mem => {
-                vec![(CL_MEM_SIZE, word(self.word("size"))), (CL_MEM_FLAGS, flags(self.word("flags") as u64))]
+                vec![
+                    (CL_MEM_SIZE, word(self.word(P::size))),
+                    (CL_MEM_FLAGS, flags(self.word(P::flags) as u64)),
+                ]
             }
             Type::Kernel => {
                 // SAFETY: the program's promise that the name is a C string.
                 let given = self
-                    .get("kernel_name")
+                    .get(P::kernel_name)
                     .map(|name| unsafe { CStr::from_ptr(name as *const c_char) }.to_bytes_with_nul());
                 vec![(
                     CL_KERNEL_FUNCTION_NAME,
@@ -126,7 +129,7 @@ impl Call<'_> {
     fn create(&self, kind: Type, subject: &'static Object) -> Result<usize, i32> {
         let facts = self.facts(kind, subject)?;
         let callback =
-            if kind == Type::Context { [self.word("pfn_notify"), self.word("user_data")] } else { [0; 2] };
+            if kind == Type::Context { [self.word(P::pfn_notify), self.word(P::user_data)] } else { [0; 2] };
         let mut object = subject.child(kind);
         (object.facts, object.callback) = (facts, callback);
         Ok(object.place().handle())

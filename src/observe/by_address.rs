@@ -2,65 +2,78 @@
 //!
 //! Each driver's function gets a wrapper of its own, so a pointer keeps leading to the platform that
 //! it came from.
-#![allow(clippy::too_many_arguments, clippy::unnecessary_cast)]
 
 use super::call::{Array, Call, ask};
-use crate::api::{Args, EXPORTS, F, Layout, Type, constants::*, query};
+use crate::api::{Args, F, Layout, MAX_PARAMS, Type, constants::*, query};
 use crate::driver::Platform;
 use crate::startup::machine;
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
+use std::sync::OnceLock;
 
-/// How many drivers can offer one function. A further one's goes unobserved.
-const WRAPPERS: usize = 8;
-
+#[derive(Clone, Copy, PartialEq)]
 struct Target {
-    address: AtomicUsize,
+    function: F,
+    address: usize,
     /// Whether the driver's function lacks the `properties` that its row has.
-    lacks_properties: AtomicBool,
+    lacks_properties: bool,
 }
 
-static TARGETS: [[Target; WRAPPERS]; F::ALL.len() - EXPORTS] =
-    [const { [const { Target { address: AtomicUsize::new(0), lacks_properties: AtomicBool::new(false) } }; WRAPPERS] }; F::ALL.len() - EXPORTS];
+/// What each wrapper leads to. Once all are taken, a further function goes unobserved.
+static TARGETS: [OnceLock<Target>; 256] = [const { OnceLock::new() }; 256];
 
 /// Where `properties` stands in the functions that record commands.
 const PROPERTIES: usize = 2;
 
 /// # Safety
-/// `args` are a program's arguments to the driver's function behind this wrapper.
-#[inline(never)]
-unsafe fn enter(function: F, wrapper: usize, args: &Args) -> usize {
-    let target = &TARGETS[function as usize - EXPORTS][wrapper];
-    let is_old = target.lacks_properties.load(Acquire);
+/// `words` begin with a program's arguments to the target's function.
+unsafe fn enter(
+    Target { function, address, lacks_properties }: Target,
+    mut words: [u64; MAX_PARAMS],
+) -> usize {
+    let args = &mut words[..function.row().params.len()];
     // The observers get the arguments where the row has them, and the driver gets them back as they came.
-    let as_in_row = if is_old { &[&args[..PROPERTIES], &[0], &args[PROPERTIES..args.len() - 1]].concat() } else { args };
+    if lacks_properties {
+        args.copy_within(PROPERTIES..args.len() - 1, PROPERTIES + 1);
+        args[PROPERTIES] = 0;
+    }
     let forward = |args: &Args| {
-        let as_given = if is_old { &[&args[..PROPERTIES], &args[PROPERTIES + 1..], &[0]].concat() } else { args };
+        let as_given = if lacks_properties {
+            &[&args[..PROPERTIES], &args[PROPERTIES + 1..], &[0]].concat()
+        } else {
+            args
+        };
         // SAFETY: the caller's promise.
-        unsafe { function.invoke(target.address.load(Acquire), as_given) }
+        unsafe { function.invoke(address, as_given) }
     };
     // SAFETY: the caller's promise.
-    unsafe { super::call(function, as_in_row, forward) }
+    unsafe { super::call(function, args, &forward) }
 }
 
+/// A wrapper takes as many words as the longest function. With 64-bit words that suits every function:
+/// the words that a call did not pass are the caller's stack, which is readable, and are not used.
 macro_rules! declare_wrappers {
-    ($($name:ident $facts:tt ($($param:ident: $word:ty = $kind:expr),*) -> $result:expr;)*) => {
-        fn wrappers(function: F) -> Option<&'static [*const (); WRAPPERS]> {
-            match function {
-                $(F::$name => {
-                    unsafe extern "C-unwind" fn w<const WRAPPER: usize>($($param: $word),*) -> usize {
-                        // SAFETY: these are the program's arguments.
-                        unsafe { enter(F::$name, WRAPPER, &[$($param as u64),*]) }
-                    }
-                    Some(const { &[w::<0> as _, w::<1> as _, w::<2> as _, w::<3> as _, w::<4> as _, w::<5> as _, w::<6> as _, w::<7> as _] })
-                })*
-                _ => None,
-            }
+    ($($word:ident)*) => {
+        /// The number comes as a float, which leaves every other argument where it is: a wrapper is just a jump.
+        #[inline(never)]
+        unsafe extern "C-unwind" fn numbered($($word: u64,)* number: f32) -> usize {
+            // SAFETY: the wrapper was handed out for this target, so these are a program's arguments to it.
+            TARGETS[number as usize].get().map_or(0, |target| unsafe { enter(*target, [$($word),*]) })
+        }
+
+        unsafe extern "C-unwind" fn wrapper<const ROW: u8, const COLUMN: u8>($($word: u64),*) -> usize {
+            // SAFETY: as above.
+            unsafe { numbered($($word,)* f32::from(16 * ROW + COLUMN)) }
         }
     };
 }
+declare_wrappers!(a b c d e f g h i j k l m n o p);
 
-by_address!(declare_wrappers);
+macro_rules! square {
+    ($($number:literal)*) => { square!(@rows [$($number)*] $($number)*) };
+    (@rows $columns:tt $($row:literal)*) => { [$(square!(@row $row $columns)),*] };
+    (@row $row:literal [$($column:literal)*]) => { [$(wrapper::<$row, $column> as *const ()),*] };
+}
+const WRAPPERS: &[[*const (); 16]; 16] = &square!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
 
 /// Whether `function` has the signature of `cl_khr_command_buffer` before 0.9.5, as in PoCL 3.1.
 fn lacks_properties(function: F, platform: Option<&Platform>) -> bool {
@@ -69,10 +82,14 @@ fn lacks_properties(function: F, platform: Option<&Platform>) -> bool {
         return false;
     }
     let is_old = |device: usize| {
-        let list = query::bytes(ask(F::clGetDeviceInfo, [device as u64, CL_DEVICE_EXTENSIONS_WITH_VERSION.into()])).unwrap_or_default();
+        let list =
+            query::bytes(ask(F::clGetDeviceInfo, [device as u64, CL_DEVICE_EXTENSIONS_WITH_VERSION.into()]))
+                .unwrap_or_default();
         list.chunks_exact(Layout::NameVersion.size()).any(|entry| {
-            let version = Array { element: Type::Version, address: entry.as_ptr() as usize, count: 1 }.values().next();
-            query::until_nul(&entry[Type::Version.size()..]) == b"cl_khr_command_buffer" && version < Some(FIRST_WITH_PROPERTIES)
+            let version =
+                Array { element: Type::Version, address: entry.as_ptr() as usize, count: 1 }.values().next();
+            query::until_nul(&entry[Type::Version.size()..]) == b"cl_khr_command_buffer"
+                && version < Some(FIRST_WITH_PROPERTIES)
         })
     };
     platform.is_some_and(|platform| platform.devices(CL_DEVICE_TYPE_ALL).into_iter().any(is_old))
@@ -86,15 +103,20 @@ pub fn wrap(call: &Call) -> usize {
     }
     // SAFETY: the program's promise that the name is a C string.
     let name = unsafe { CStr::from_ptr(name as *const _) }.to_bytes();
-    let platform = call.platform.or_else(|| machine().loaded.iter().copied().find(|platform| platform.driver.image.contains(address)));
-    let Some((function, wrappers)) = F::named(name).and_then(|function| Some((function, wrappers(function)?))) else {
+    let platform = call.platform.or_else(|| {
+        machine().loaded.iter().copied().find(|platform| platform.driver.image.contains(address))
+    });
+    let Some(function) =
+        F::named(name).filter(|function| function.row().export.is_none() && usize::BITS == 64)
+    else {
         super::check::note_unknown_extension(name, platform);
         return address;
     };
-    let targets = &TARGETS[function as usize - EXPORTS];
-    let claim = |target: &Target| target.address.compare_exchange(0, address, AcqRel, Acquire).map_or_else(|taken| taken == address, |_| true);
-    targets.iter().position(claim).map_or(address, |wrapper| {
-        targets[wrapper].lacks_properties.store(lacks_properties(function, platform), Release);
-        wrappers[wrapper] as usize
-    })
+    let is_same = |target: &Target| (target.function, target.address) == (function, address);
+    let known = TARGETS.iter().map_while(OnceLock::get).position(is_same);
+    let number = known.or_else(|| {
+        let target = Target { function, address, lacks_properties: lacks_properties(function, platform) };
+        TARGETS.iter().position(|slot| is_same(slot.get_or_init(|| target)))
+    });
+    number.map_or(address, |number| WRAPPERS.as_flattened()[number] as usize)
 }

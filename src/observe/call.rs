@@ -5,7 +5,9 @@
 
 use super::objects;
 use super::record::Record;
-use crate::api::{Args, Count, F, Kind, Layout, MAX_PARAMS, Object, Shape, Type, constants::*, query, shape_of};
+use crate::api::{
+    Args, Count, F, Kind, Layout, MAX_PARAMS, Object, P, Shape, Type, constants::*, query, shape_of,
+};
 use crate::driver::Platform;
 
 /// What follows from a function's row, worked out once. The masks have a bit per parameter.
@@ -22,14 +24,24 @@ pub struct Plan {
 
 impl Plan {
     pub const fn of(function: F) -> Self {
-        let mut plan = Self { outputs: 0, handles: 0, new_handles: 0, errcode: 0, reference_change: function.reference_change() as i8 };
+        let mut plan = Self {
+            outputs: 0,
+            handles: 0,
+            new_handles: 0,
+            errcode: 0,
+            reference_change: function.reference_change() as i8,
+        };
         let (params, mut at) = (function.row().params, 0);
         while at < params.len() {
             use {Kind::*, Type::*};
             match params[at].kind {
-                Value(Handle(_)) | List(Handle(_), _) | Ref(Struct(Layout::ImageDesc)) | Properties(_) => plan.handles |= 1 << at,
+                Value(Handle(_)) | List(Handle(_), _) | Ref(Struct(Layout::ImageDesc)) | Properties(_) => {
+                    plan.handles |= 1 << at
+                }
                 Bytes if matches!(function, F::clSetKernelArg) => plan.handles |= 1 << at,
-                Out(Handle(_)) | OutList(Handle(_), _) | Found(Handle(_)) | Answer(_) => plan.new_handles |= 1 << at,
+                Out(Handle(_)) | OutList(Handle(_), _) | Found(Handle(_)) | Answer(_) => {
+                    plan.new_handles |= 1 << at
+                }
                 Errcode => plan.errcode = 1 << at,
                 _ => {}
             }
@@ -64,8 +76,6 @@ pub fn positions(mut mask: u16) -> impl Iterator<Item = usize> {
 pub enum Intervention {
     Refused,
     Injected,
-    /// To hide what measuring device time has changed.
-    Hidden,
 }
 
 /// Values of one type in memory.
@@ -86,7 +96,8 @@ impl Array {
     pub fn values(self) -> impl ExactSizeIterator<Item = u64> {
         let stride = self.element.size();
         // SAFETY: see the top of this file.
-        (0..if self.address == 0 { 0 } else { self.count }).map(move |index| unsafe { self.element.read(self.address + index * stride) })
+        (0..if self.address == 0 { 0 } else { self.count })
+            .map(move |index| unsafe { self.element.read(self.address + index * stride) })
     }
 }
 
@@ -101,14 +112,22 @@ pub struct Property {
 /// The entries of the property list that starts `words`, as far as they lie within it.
 pub fn properties(words: Array) -> impl Iterator<Item = Property> {
     let size = words.element.size();
-    let rest = move |from: usize| Array { address: words.address + from * size, count: words.count.saturating_sub(from), ..words };
+    let rest = move |from: usize| Array {
+        address: words.address + from * size,
+        count: words.count.saturating_sub(from),
+        ..words
+    };
     let mut at = 0;
     std::iter::from_fn(move || {
         let key = rest(at).values().next().filter(|key| *key != 0)?;
         let (shape, mut values) = (shape_of(key), rest(at + 1));
         let end = if key == u64::from(CL_DEVICE_PARTITION_BY_NAMES_EXT) { u64::MAX } else { 0 };
         let is_list = matches!(shape, Shape::Many(_));
-        values.count = if is_list { values.values().take_while(|value| *value != end).count() } else { values.count.min(1) };
+        values.count = if is_list {
+            values.values().take_while(|value| *value != end).count()
+        } else {
+            values.count.min(1)
+        };
         at += 1 + values.count + usize::from(is_list);
         Some(Property { key, values, shape })
     })
@@ -147,7 +166,17 @@ impl<'a> Call<'a> {
     #[inline(always)]
     pub fn new(function: F, args: &'a Args, passed: &'a mut Args) -> Self {
         let plan = &PLANS[function as usize];
-        Self { function, plan, args, passed, subject: None, platform: None, intervention: None, result: 0, status: CL_SUCCESS }
+        Self {
+            function,
+            plan,
+            args,
+            passed,
+            subject: None,
+            platform: None,
+            intervention: None,
+            result: 0,
+            status: CL_SUCCESS,
+        }
     }
 
     #[inline(always)]
@@ -155,7 +184,7 @@ impl<'a> Call<'a> {
         self.function.row().params[at].kind
     }
 
-    pub fn arg(&self, param: &str) -> Option<u64> {
+    pub fn arg(&self, param: P) -> Option<u64> {
         self.function.position(param).map(|at| self.args[at])
     }
 
@@ -181,7 +210,9 @@ impl<'a> Call<'a> {
         self.status = match (self.function.row().result, positions(self.plan.errcode).next()) {
             (Type::Status, _) => result as i32,
             // A driver that succeeds may leave `errcode_ret` alone. Only a failed link still gives an object.
-            (_, Some(at)) if result == 0 || self.function == F::clLinkProgram => self.output(at, Type::Status).unwrap_or(0) as i32,
+            (_, Some(at)) if result == 0 || self.function == F::clLinkProgram => {
+                self.output(at, Type::Status).unwrap_or(0) as i32
+            }
             _ => self.status,
         };
     }
@@ -189,7 +220,8 @@ impl<'a> Call<'a> {
     /// Whether it failed, also where there is no status to say so.
     #[inline(always)]
     pub fn has_failed(&self) -> bool {
-        self.status != CL_SUCCESS || (self.result == 0 && matches!(self.function, F::clSVMAlloc | F::clSVMAllocARM))
+        self.status != CL_SUCCESS
+            || (self.result == 0 && matches!(self.function, F::clSVMAlloc | F::clSVMAllocARM))
     }
 
     /// The single output at this position.
@@ -216,12 +248,23 @@ impl<'a> Call<'a> {
         (shape_of(Type::Uint.narrow(self.args[usize::from(name_at)])), size as usize)
     }
 
-    /// Visits each handle among the inputs that is not NULL, until `visit` gives something.
+    /// Visits each handle in the inputs whose bits are in `among`, until `visit` gives something.
     #[inline(always)]
-    pub fn find_input<T>(&self, mut visit: impl FnMut(Use) -> Option<T>) -> Option<T> {
-        for at in positions(self.plan.handles).filter(|at| self.args[*at] != 0) {
-            let found = match self.kind(at) {
-                Kind::Value(Type::Handle(object)) => visit(Use { at, object: Some(object), handle: self.args[at] as usize }),
+    pub fn find_input<T>(&self, among: u16, mut visit: impl FnMut(Use) -> Option<T>) -> Option<T> {
+        let params = self.function.row().params;
+        for at in positions(self.plan.handles & among) {
+            let found = match params[at].kind {
+                _ if self.args[at] == 0 => None,
+                Kind::Bytes if self.args[at - 1] != size_of::<usize>() as u64 => None,
+                // SAFETY: see the top of this file.
+                Kind::Bytes => visit(Use {
+                    at,
+                    object: None,
+                    handle: unsafe { Type::Pointer.read(self.args[at] as usize) } as usize,
+                }),
+                Kind::Value(Type::Handle(object)) => {
+                    visit(Use { at, object: Some(object), handle: self.args[at] as usize })
+                }
                 kind => self.find_behind(at, kind, &mut visit),
             };
             if found.is_some() {
@@ -231,25 +274,33 @@ impl<'a> Call<'a> {
         None
     }
 
-    #[inline]
+    #[inline(never)]
     fn find_behind<T>(&self, at: usize, kind: Kind, visit: &mut impl FnMut(Use) -> Option<T>) -> Option<T> {
         let address = self.args[at] as usize;
-        let mut each = |object, array: Array| array.values().filter(|handle| *handle != 0).find_map(|handle| visit(Use { at, object, handle: handle as usize }));
+        let mut each = |object, array: Array| {
+            array
+                .values()
+                .filter(|handle| *handle != 0)
+                .find_map(|handle| visit(Use { at, object: Some(object), handle: handle as usize }))
+        };
         let one = |address| Array { element: Type::Pointer, address, count: 1 };
         match kind {
-            Kind::Bytes if self.args[at - 1] == size_of::<usize>() as u64 => each(None, one(address)),
-            Kind::List(Type::Handle(object), count) => each(Some(object), self.list(at, Type::Pointer, count)?),
-            Kind::Ref(Type::Struct(layout)) => each(Some(Object::Mem), one(address + layout.members().last()?.2)),
-            Kind::Properties(word) => properties(property_words(word, self.args[at])).find_map(|property| match property.shape {
-                Shape::One(Type::Handle(Object::Device)) | Shape::Many(Type::Handle(Object::Device)) => each(Some(Object::Device), property.values),
-                _ => None,
-            }),
+            Kind::List(Type::Handle(object), count) => each(object, self.list(at, Type::Pointer, count)?),
+            Kind::Ref(Type::Struct(layout)) => each(Object::Mem, one(address + layout.members().last()?.2)),
+            Kind::Properties(word) => {
+                properties(property_words(word, self.args[at])).find_map(|property| match property.shape {
+                    Shape::One(Type::Handle(Object::Device)) | Shape::Many(Type::Handle(Object::Device)) => {
+                        each(Object::Device, property.values)
+                    }
+                    _ => None,
+                })
+            }
             _ => None,
         }
     }
 
     /// The record of the handle in the parameter with this name.
-    pub fn record(&self, param: &str) -> Option<&'static Record> {
+    pub fn record(&self, param: P) -> Option<&'static Record> {
         objects::find(self.arg(param)? as usize)
     }
 }

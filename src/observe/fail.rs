@@ -22,19 +22,27 @@ impl Rule {
     fn parse(text: &str) -> Option<Self> {
         let (calls, error) = text.split_once('=')?;
         let error = error.trim();
-        let status = error.parse().ok().or_else(|| status_named(error)).or_else(|| status_named(&format!("CL_{error}")));
+        let status = error
+            .parse()
+            .ok()
+            .or_else(|| status_named(error))
+            .or_else(|| status_named(&format!("CL_{error}")));
         let (calls, nth) = match calls.rsplit_once('@') {
             Some((calls, nth)) => (calls, Some(nth.trim().parse().ok().filter(|nth| *nth > 0)?)),
             None => (calls, None),
         };
-        let (driver, glob) = calls.rsplit_once(':').map_or((None, calls), |(driver, glob)| (Some(driver.trim().into()), glob));
-        let functions: Vec<bool> = F::ALL.iter().map(|function| pattern::matches(glob.trim(), function.name())).collect();
+        let (driver, glob) =
+            calls.rsplit_once(':').map_or((None, calls), |(driver, glob)| (Some(driver.trim().into()), glob));
+        let functions: Vec<bool> =
+            F::ALL.iter().map(|function| pattern::matches(glob.trim(), function.name())).collect();
         let status = status.filter(|status| *status < 0 && functions.contains(&true))?;
         Some(Self { text: text.into(), driver, functions, nth, status, seen: AtomicU64::new(0) })
     }
 
     fn fires_on(&self, call: &Call) -> bool {
-        let is_for = |glob: &String| call.platform.is_some_and(|platform| pattern::matches(glob, &platform.driver.name));
+        let is_for = |glob: &String| {
+            call.platform.is_some_and(|platform| pattern::matches(glob, &platform.driver.name))
+        };
         self.functions[call.function as usize] && self.driver.as_ref().is_none_or(is_for) && {
             let seen = self.seen.fetch_add(1, Relaxed) + 1;
             self.nth.is_none_or(|nth| nth == seen)
@@ -57,6 +65,10 @@ impl Rules {
         Some(Self(pattern::items(&list).filter_map(parse).collect())).filter(|rules| !rules.0.is_empty())
     }
 
+    pub fn cover(&self, function: F) -> bool {
+        self.0.iter().any(|rule| rule.functions[function as usize])
+    }
+
     /// The error for this call. Every rule counts it, and the first that fires decides.
     pub fn apply(&self, call: &Call) -> Option<i32> {
         self.0.iter().filter(|rule| rule.fires_on(call)).fold(None, |first, rule| first.or(Some(rule.status)))
@@ -66,7 +78,10 @@ impl Rules {
         for rule in self.0.iter().filter(|_| super::FORKS.load(Relaxed) == 0) {
             let seen = rule.seen.load(Relaxed);
             if seen < rule.nth.unwrap_or(1) {
-                log::say(format_args!("CLMUX_FAIL: \"{}\" never fired; matching calls: {seen}", shown(&rule.text)));
+                log::say(format_args!(
+                    "CLMUX_FAIL: \"{}\" never fired; matching calls: {seen}",
+                    shown(&rule.text)
+                ));
             }
         }
     }
@@ -87,9 +102,15 @@ pub unsafe fn answer(call: &Call, status: i32) -> usize {
             }
         }
         // A build that was tried reports its end, and the program may be waiting for that.
-        let was_tried = matches!((call.function, status), (F::clBuildProgram, CL_BUILD_PROGRAM_FAILURE) | (F::clCompileProgram, CL_COMPILE_PROGRAM_FAILURE));
-        if let (true, Some(Intervention::Injected), &[program, .., notify, data]) = (was_tried, call.intervention, call.args) {
-            let notify = std::mem::transmute::<usize, Option<extern "C-unwind" fn(usize, usize)>>(notify as usize);
+        let was_tried = matches!(
+            (call.function, status),
+            (F::clBuildProgram, CL_BUILD_PROGRAM_FAILURE) | (F::clCompileProgram, CL_COMPILE_PROGRAM_FAILURE)
+        );
+        if let (true, Some(Intervention::Injected), &[program, .., notify, data]) =
+            (was_tried, call.intervention, call.args)
+        {
+            let notify =
+                std::mem::transmute::<usize, Option<extern "C-unwind" fn(usize, usize)>>(notify as usize);
             notify.inspect(|notify| notify(program as usize, data as usize));
         }
         call.function.fail(call.passed, status)

@@ -16,7 +16,7 @@ use crate::api::{Args, F, Kind, MAX_PARAMS, Object, Type};
 use crate::os::{self, contained, published::Published};
 use crate::verdict::Verdict;
 use call::{Call, Intervention};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 struct Observers {
     trace: Option<trace::Tracer>,
@@ -34,6 +34,7 @@ static FORKS: AtomicU32 = AtomicU32::new(0);
 /// Starts the observers that the variables ask for.
 pub fn start() {
     let (trace, check, fail) = (trace::Tracer::new(), check::Checker::new(), fail::Rules::new());
+    IS_CHECKING.store(check.is_some(), Relaxed);
     if trace.is_some() || check.is_some() || fail.is_some() {
         let memory_nouns = F::ALL.iter().map(|function| record::noun_for(Object::Mem, *function)).collect();
         OBSERVERS.set(Some(Box::leak(Box::new(Observers { trace, check, fail, memory_nouns }))));
@@ -42,14 +43,11 @@ pub fn start() {
     }
 }
 
-#[inline(always)]
-pub fn is_on() -> bool {
-    OBSERVERS.get().is_some()
-}
+static IS_CHECKING: AtomicBool = AtomicBool::new(false);
 
-#[inline]
+#[inline(always)]
 fn is_checking() -> bool {
-    OBSERVERS.get().is_some_and(|observers| observers.check.is_some())
+    IS_CHECKING.load(Relaxed)
 }
 
 #[inline]
@@ -59,7 +57,10 @@ fn tracer() -> Option<&'static trace::Tracer> {
 
 #[inline]
 fn noun_of(maker: F, object: Object) -> u8 {
-    OBSERVERS.get().filter(|_| object == Object::Mem).map_or(object as u8, |observers| observers.memory_nouns[maker as usize])
+    OBSERVERS
+        .get()
+        .filter(|_| object == Object::Mem)
+        .map_or(object as u8, |observers| observers.memory_nouns[maker as usize])
 }
 
 pub fn drivers_are_known(drivers: &[Verdict]) {
@@ -104,22 +105,42 @@ pub enum Interest {
 
 /// Whether a successful call of `function` can leave the table of objects as it is.
 pub const fn may_be_quiet(function: F) -> bool {
-    matches!(function.row().result, Type::Status) && function.reference_change() == 0 && !function.is_by_hand() || matches!(function, F::clWaitForEvents)
+    use F::*;
+    let lends = matches!(function, clSetEventCallback | clBuildProgram | clCompileProgram | clEnqueueSVMFree);
+    let is_plain =
+        matches!(function.row().result, Type::Status) && function.reference_change() == 0 && !lends;
+    is_plain && (!function.is_by_hand() || matches!(function, clWaitForEvents))
 }
 
-/// Whether a call asks for a new object, or a list of objects, in an output.
+/// The position of the output in which a call of `function` can ask for new objects, or a list of them.
+pub const fn making_output(function: F) -> Option<usize> {
+    let (params, mut at) = (function.row().params, 0);
+    while at < params.len() {
+        if let Kind::Out(Type::Handle(_)) | Kind::OutList(Type::Handle(_), _) | Kind::Found(Type::Handle(_)) =
+            params[at].kind
+        {
+            return Some(at);
+        }
+        at += 1;
+    }
+    None
+}
+
+/// Whether a call that makes nothing can go ahead before the observers hear of it.
+///
+/// # Safety
+/// `args` are a program's arguments to `function`.
 #[inline(always)]
-pub fn makes_something(function: F, args: &Args) -> bool {
-    let makes = |kind| matches!(kind, Kind::Out(Type::Handle(_)) | Kind::OutList(Type::Handle(_), _) | Kind::Found(Type::Handle(_)));
-    function.row().params.iter().zip(args).any(|(param, arg)| makes(param.kind) && *arg != 0)
+pub unsafe fn may_go_ahead(function: F, args: &Args) -> bool {
+    // SAFETY: the caller's promise.
+    !is_checking() || unsafe { check::passes(function, args) }
 }
 
 pub fn interest(function: F) -> Interest {
-    match OBSERVERS.get() {
-        None => Interest::None,
-        Some(Observers { trace: Some(tracer), check: None, fail: None, .. }) if may_be_quiet(function) && !tracer.wants_success_of(function) => Interest::Failures,
-        Some(_) => Interest::All,
-    }
+    let Some(Observers { trace, fail, .. }) = OBSERVERS.get() else { return Interest::None };
+    let wants_all = trace.as_ref().is_some_and(|tracer| tracer.wants_success_of(function))
+        || fail.as_ref().is_some_and(|rules| rules.cover(function));
+    if wants_all { Interest::All } else { Interest::Failures }
 }
 
 /// Hears of a failed call that went to its driver unobserved.
@@ -127,21 +148,28 @@ pub fn interest(function: F) -> Interest {
 /// # Safety
 /// `args` are a program's arguments to `function`.
 #[cold]
-pub unsafe fn failed(function: F, args: &Args, result: usize) {
+pub unsafe fn failed(function: F, args: &Args, result: usize) -> usize {
     // SAFETY: the caller's promise.
-    unsafe { call(function, args, |_| result) };
+    unsafe { call(function, args, &|_| result) }
 }
 
 impl Observers {
     /// The status with which an observer answers in the driver's place, if one does.
     #[inline(always)]
-    fn intervene(&self, call: &mut Call, spare: &mut trace::Spare) -> Option<i32> {
-        let (how, status) = None
-            .or_else(|| Some((Intervention::Refused, self.check.as_ref()?.examine(call)?)))
-            .or_else(|| Some((Intervention::Injected, self.fail.as_ref()?.apply(call)?)))
-            .or_else(|| Some((Intervention::Hidden, self.trace.as_ref()?.adjust(call, spare)?)))?;
-        call.intervention = Some(how);
-        Some(status)
+    fn intervene(&self, call: &mut Call, flight: &mut trace::Flight) -> Option<i32> {
+        if let Some(checker) = &self.check
+            && let Some(status) = checker.examine(call)
+        {
+            call.intervention = Some(Intervention::Refused);
+            return Some(status);
+        }
+        if let Some(rules) = &self.fail
+            && let Some(status) = rules.apply(call)
+        {
+            call.intervention = Some(Intervention::Injected);
+            return Some(status);
+        }
+        self.trace.as_ref()?.adjust(call, flight)
     }
 }
 
@@ -149,10 +177,11 @@ impl Observers {
 ///
 /// # Safety
 /// `args` are a program's arguments to `function`.
-#[inline(always)]
-pub unsafe fn call(function: F, args: &Args, forward: impl FnOnce(&Args) -> usize) -> usize {
+#[inline(never)]
+pub unsafe fn call(function: F, args: &Args, forward: &dyn Fn(&Args) -> usize) -> usize {
     let Some(observers) = OBSERVERS.get() else { return forward(args) };
-    let (mut passed, mut spare_word, mut spare) = ([0; MAX_PARAMS], 0u64, trace::Spare::default());
+    let (mut passed, mut spare_word) = ([0; MAX_PARAMS], 0u64);
+    let mut flight = trace::Flight::default();
     let passed = &mut passed[..args.len()];
     passed.copy_from_slice(args);
     let mut call = Call::new(function, args, passed);
@@ -161,12 +190,14 @@ pub unsafe fn call(function: F, args: &Args, forward: impl FnOnce(&Args) -> usiz
     if call.plan.handles != 0 {
         crate::dispatch::prepare(function, args);
     }
-    let (mut flight, mut answer, mut was_released) = (None, None, false);
+    let (mut answer, mut was_released) = (None, false);
     contained(|| {
         tracking::identify(&mut call);
         call.complete_outputs(&raw mut spare_word as u64);
-        answer = observers.intervene(&mut call, &mut spare);
-        flight = observers.trace.as_ref().and_then(|tracer| tracer.begin(&call));
+        answer = observers.intervene(&mut call, &mut flight);
+        if let Some(tracer) = &observers.trace {
+            tracer.begin(&call, &mut flight);
+        }
         was_released = answer.is_none() && tracking::before(&call);
     });
 
@@ -181,12 +212,15 @@ pub unsafe fn call(function: F, args: &Args, forward: impl FnOnce(&Args) -> usiz
 
     call.returned(result);
     contained(|| {
-        flight.as_mut().map(trace::Flight::stop_clock);
+        flight.stop_clock();
         tracking::after(&call, was_released);
-        if matches!(function, F::clGetExtensionFunctionAddress | F::clGetExtensionFunctionAddressForPlatform) {
+        if matches!(function, F::clGetExtensionFunctionAddress | F::clGetExtensionFunctionAddressForPlatform)
+        {
             call.result = by_address::wrap(&call);
         }
-        observers.trace.as_ref().inspect(|tracer| tracer.finish(&call, flight, &spare));
+        if let Some(tracer) = &observers.trace {
+            tracer.finish(&call, &mut flight);
+        }
     });
     call.result
 }

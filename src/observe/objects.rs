@@ -7,7 +7,8 @@ use super::record::*;
 use crate::driver::Platform;
 use crate::os::lock::Lock;
 use crate::os::published::Published;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::{AtomicUsize, Ordering::*, fence};
 
 /// How many released objects are remembered.
@@ -26,7 +27,7 @@ pub struct Table {
     spare: Vec<&'static Record>,
     waiting: VecDeque<&'static Record>,
     blocks: Vec<&'static [Record]>,
-    interned: BTreeMap<&'static [u8], &'static Interned>,
+    interned: HashMap<&'static [u8], &'static Interned, BuildHasherDefault<DefaultHasher>>,
 }
 
 pub static TABLE: Lock<Table> = Lock::new(Table {
@@ -35,7 +36,7 @@ pub static TABLE: Lock<Table> = Lock::new(Table {
     spare: Vec::new(),
     waiting: VecDeque::new(),
     blocks: Vec::new(),
-    interned: BTreeMap::new(),
+    interned: HashMap::with_hasher(BuildHasherDefault::new()),
 });
 
 impl Buckets {
@@ -55,18 +56,21 @@ impl Buckets {
 
 #[inline(always)]
 fn chain(handle: usize) -> impl Iterator<Item = &'static Record> {
-    std::iter::successors(BUCKETS.get().and_then(|buckets| buckets.of(handle).get()), |record| record.next.get())
+    std::iter::successors(BUCKETS.get().and_then(|buckets| buckets.of(handle).get()), |record| {
+        record.next.get()
+    })
 }
 
 #[inline(always)]
 pub fn find(handle: usize) -> Option<&'static Record> {
-    if handle == 0 {
-        return None;
+    match BUCKETS.get()?.of(handle).get() {
+        _ if handle == 0 => None,
+        Some(first) if first.handle.load(Acquire) == handle => Some(first),
+        _ => find_further(handle),
     }
-    let first = chain(handle).next().filter(|record| record.handle.load(Acquire) == handle);
-    first.or_else(|| find_further(handle))
 }
 
+#[inline(never)]
 fn find_further(handle: usize) -> Option<&'static Record> {
     let is_wanted = |record: &&Record| record.handle.load(Acquire) == handle;
     let moves = MOVES.load(Acquire);
@@ -101,8 +105,9 @@ pub struct New<'a> {
 impl Table {
     pub fn intern(&mut self, bytes: &[u8]) -> &'static Interned {
         self.interned.get(bytes).copied().unwrap_or_else(|| {
-            let interned: &'static Interned = Box::leak(Box::new(Interned(bytes.into())));
-            self.interned.insert(&interned.0, interned);
+            let is_plain = bytes.len() <= 64 && bytes.iter().all(|byte| crate::text::is_plain(*byte));
+            let interned: &'static Interned = Box::leak(Box::new(Interned { bytes: bytes.into(), is_plain }));
+            self.interned.insert(&interned.bytes, interned);
             interned
         })
     }
@@ -135,7 +140,11 @@ impl Table {
 
     /// Takes a record out of its chain, if it is in one.
     fn unlink(&mut self, record: &'static Record) {
-        let Some((handle, buckets)) = Some(record.handle.load(Relaxed)).filter(|handle| *handle != 0).zip(BUCKETS.get()) else { return };
+        let Some((handle, buckets)) =
+            Some(record.handle.load(Relaxed)).filter(|handle| *handle != 0).zip(BUCKETS.get())
+        else {
+            return;
+        };
         let mut links = std::iter::once(buckets.of(handle)).chain(chain(handle).map(|record| &record.next));
         if let Some(link) = links.find(|link| link.get().is_some_and(|next| std::ptr::eq(next, record))) {
             while_moving(|| {
@@ -158,7 +167,8 @@ impl Table {
                 self.waiting.push_back(record);
             }
         }
-        while let Some(oldest) = (self.waiting.len() > REMEMBERED).then(|| self.waiting.pop_front()).flatten() {
+        while let Some(oldest) = (self.waiting.len() > REMEMBERED).then(|| self.waiting.pop_front()).flatten()
+        {
             oldest.set(WAITING, false);
             // Its address may have come to life again since it joined the line.
             if oldest.is_unheld() && !oldest.has(PERMANENT) {
@@ -195,8 +205,11 @@ impl Table {
         record.platform.set(new.platform);
         record.origin.set(new.origin);
         record.title.set(new.title.map(|title| self.intern(title)));
-        let parent = new.parent.filter(|parent| !std::ptr::eq(*parent, record) && parent.handle.load(Relaxed) != 0);
-        record.parent.set(parent.inspect(|parent| parent.dependents.store(parent.dependents.load(Relaxed) + 1, Relaxed)));
+        let parent =
+            new.parent.filter(|parent| !std::ptr::eq(*parent, record) && parent.handle.load(Relaxed) != 0);
+        record.parent.set(
+            parent.inspect(|parent| parent.dependents.store(parent.dependents.load(Relaxed) + 1, Relaxed)),
+        );
         if old.is_none() {
             record.handle.store(handle, Release);
             BUCKETS.get()?.link(record);
@@ -219,7 +232,8 @@ mod tests {
 
     #[test]
     fn released_objects_are_forgotten_oldest_first_and_live_ones_never() {
-        let create = |handle, parent| TABLE.lock()?.create(handle, New { flags: COUNTED, parent, ..New::default() });
+        let create =
+            |handle, parent| TABLE.lock()?.create(handle, New { flags: COUNTED, parent, ..New::default() });
         let release = |record: &'static Record| {
             record.references.store(0, Relaxed);
             TABLE.lock().map(|mut table| table.settle(record))
@@ -231,7 +245,10 @@ mod tests {
         (0..3 * REMEMBERED).for_each(|index| _ = create(handle(index), None).and_then(release));
 
         let serial = |handle| find(handle).map(|record| record.serial.load(Relaxed));
-        assert_eq!([16, 32, handle(0), handle(2 * REMEMBERED - 1)].map(serial), [Some(1), Some(2), None, None]);
+        assert_eq!(
+            [16, 32, handle(0), handle(2 * REMEMBERED - 1)].map(serial),
+            [Some(1), Some(2), None, None]
+        );
         assert_eq!(serial(handle(2 * REMEMBERED)), Some(2 * REMEMBERED as u64 + 3));
         assert_eq!(TABLE.lock().map(|table| table.blocks.len() * 256), Some(REMEMBERED + 256));
         assert_eq!(parent.map(Record::is_unheld), Some(false));

@@ -31,7 +31,8 @@ pub const NOUNS: [(&str, Object); 16] = [
 pub fn noun_for(object: Object, maker: F) -> u8 {
     let has = |words: &[&str]| object == Object::Mem && words.iter().any(|word| maker.name().contains(word));
     let kinds: [&[&str]; 3] = [&["Buffer"], &["Image", "Texture", "Renderbuffer", "Surface"], &["Pipe"]];
-    let special = kinds.iter().position(|words| has(words)).map(|position| NOUNS.len() - kinds.len() + position);
+    let special =
+        kinds.iter().position(|words| has(words)).map(|position| NOUNS.len() - kinds.len() + position);
     special.unwrap_or(object as usize) as u8
 }
 
@@ -51,8 +52,11 @@ pub const HELD: u8 = 32;
 pub const INHERITED: u8 = 64;
 
 /// Bytes that are stored once and never freed.
-#[derive(PartialEq, Eq, Hash)]
-pub struct Interned(pub Box<[u8]>);
+pub struct Interned {
+    pub bytes: Box<[u8]>,
+    /// Whether they are short and need no escaping.
+    pub is_plain: bool,
+}
 
 /// Records are reused but never freed, and every field is atomic, so a reader needs no lock.
 #[derive(Default)]
@@ -119,7 +123,7 @@ impl Record {
 impl fmt::Display for Record {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}#{}", self.noun(), self.serial.load(Relaxed))?;
-        self.title.get().map_or(Ok(()), |title| write!(out, " \"{}\"", Shown(&title.0)))
+        self.title.get().map_or(Ok(()), |title| write!(out, " \"{}\"", Shown(&title.bytes)))
     }
 }
 
@@ -132,7 +136,11 @@ mod tests {
         for (_, object) in NOUNS {
             assert_eq!(NOUNS[usize::from(noun_for(object, F::clGetEventInfo))].1, object);
         }
-        let makers = [F::clCreateSubBuffer, F::clCreateFromGLRenderbuffer, F::clCreatePipe, F::clImportMemoryARM];
-        assert_eq!(makers.map(|maker| NOUNS[usize::from(noun_for(Object::Mem, maker))].0), ["buffer", "image", "pipe", "mem"]);
+        let makers =
+            [F::clCreateSubBuffer, F::clCreateFromGLRenderbuffer, F::clCreatePipe, F::clImportMemoryARM];
+        assert_eq!(
+            makers.map(|maker| NOUNS[usize::from(noun_for(Object::Mem, maker))].0),
+            ["buffer", "image", "pipe", "mem"]
+        );
     }
 }

@@ -3,7 +3,7 @@
 use super::call::{Array, Call, Use, ask, ask_handles, positions};
 use super::objects::{self, New, TABLE};
 use super::record::*;
-use crate::api::{F, Kind, Object, Shape, Type, constants::*, query};
+use crate::api::{F, Kind, Object, P, Shape, Type, constants::*, query};
 use crate::dispatch::router::Owner;
 use crate::driver::Platform;
 use crate::os::memory::read_word;
@@ -22,8 +22,12 @@ pub fn owner_of(handle: usize) -> Option<Owner> {
 fn title(object: Object, handle: usize, platform: Option<&Platform>) -> Option<Vec<u8>> {
     let mut title = match object {
         Object::Platform => platform?.name.clone(),
-        Object::Device => query::string(ask(F::clGetDeviceInfo, [handle as u64, CL_DEVICE_NAME.into()])).ok()?,
-        Object::Kernel => query::string(ask(F::clGetKernelInfo, [handle as u64, CL_KERNEL_FUNCTION_NAME.into()])).ok()?,
+        Object::Device => {
+            query::string(ask(F::clGetDeviceInfo, [handle as u64, CL_DEVICE_NAME.into()])).ok()?
+        }
+        Object::Kernel => {
+            query::string(ask(F::clGetKernelInfo, [handle as u64, CL_KERNEL_FUNCTION_NAME.into()])).ok()?
+        }
         _ => return None,
     };
     if title.len() > MAX_TITLE {
@@ -34,7 +38,10 @@ fn title(object: Object, handle: usize, platform: Option<&Platform>) -> Option<V
 
 /// A device's OpenCL version, as 12 for 1.2.
 fn version_of(device: usize) -> u8 {
-    match query::string(ask(F::clGetDeviceInfo, [device as u64, CL_DEVICE_VERSION.into()])).unwrap_or_default().strip_prefix(b"OpenCL ") {
+    match query::string(ask(F::clGetDeviceInfo, [device as u64, CL_DEVICE_VERSION.into()]))
+        .unwrap_or_default()
+        .strip_prefix(b"OpenCL ")
+    {
         Some([major @ b'1'..=b'9', b'.', minor @ b'0'..=b'9', ..]) => (major - b'0') * 10 + (minor - b'0'),
         _ => 0,
     }
@@ -43,12 +50,19 @@ fn version_of(device: usize) -> u8 {
 /// Enters an object that we did not see made.
 #[cold]
 fn adopt(handle: usize, object: Object, platform: Option<&'static Platform>) -> Option<&'static Record> {
-    let platform = if object == Object::Platform { machine().loaded.iter().copied().find(|platform| platform.handle == handle) } else { platform };
+    let platform = if object == Object::Platform {
+        machine().loaded.iter().copied().find(|platform| platform.handle == handle)
+    } else {
+        platform
+    };
     let is_permanent = matches!(object, Object::Platform | Object::Device);
     let title = title(object, handle, Some(platform?));
     let version = if object == Object::Device && super::is_checking() { version_of(handle) } else { 0 };
     let flags = LENT | if is_permanent { PERMANENT } else { 0 };
-    TABLE.lock()?.adopt(handle, New { noun: object as u8, flags, version, platform, title: title.as_deref(), ..New::default() })
+    TABLE.lock()?.adopt(
+        handle,
+        New { noun: object as u8, flags, version, platform, title: title.as_deref(), ..New::default() },
+    )
 }
 
 /// The record of an input. An unknown object of a known driver, as from an extension that no row
@@ -64,10 +78,18 @@ fn meet(handle: usize, object: Object) -> Option<&'static Record> {
         return adopt(handle, object, None);
     }
     let owner = owner_of(handle)?;
-    let of_driver = || machine().loaded.iter().copied().find(|platform| owner.driver.is_some_and(|driver| std::ptr::eq(driver, platform.driver)));
+    let of_driver = || {
+        machine()
+            .loaded
+            .iter()
+            .copied()
+            .find(|platform| owner.driver.is_some_and(|driver| std::ptr::eq(driver, platform.driver)))
+    };
     let platform = owner.platform.or_else(of_driver)?;
     // Nothing says that it has the type that the program claims, so the driver is asked nothing about it.
-    TABLE.lock()?.adopt(handle, New { noun: object as u8, flags: LENT, platform: Some(platform), ..New::default() })
+    TABLE
+        .lock()?
+        .adopt(handle, New { noun: object as u8, flags: LENT, platform: Some(platform), ..New::default() })
 }
 
 /// Finds the object that decides the call's driver.
@@ -88,7 +110,10 @@ fn subject_elsewhere(call: &Call) -> Option<&'static Record> {
         }
         function if function.subject() == Some(Object::Platform) => machine().default,
         function if function.subject().is_some() => None,
-        _ => return call.find_input(|Use { object, handle, .. }| Some(record_of(handle, object?)))?,
+        _ => {
+            return call
+                .find_input(u16::MAX, |Use { object, handle, .. }| Some(record_of(handle, object?)))?;
+        }
     };
     record_of(platform?.handle, Object::Platform)
 }
@@ -128,7 +153,9 @@ pub fn after(call: &Call, was_released: bool) {
         create(call, object, call.result);
     }
     if call.status == CL_SUCCESS {
-        positions(call.plan.new_handles).filter(|at| call.args[*at] != 0).for_each(|at| take_output(call, at));
+        positions(call.plan.new_handles)
+            .filter(|at| call.args[*at] != 0)
+            .for_each(|at| take_output(call, at));
     }
 }
 
@@ -138,9 +165,13 @@ fn take_output(call: &Call, at: usize) {
         Kind::Out(element) => (Some(Array { element, address, count: 1 }), true),
         Kind::OutList(element, count) => (call.list(at, element, count), true),
         // Devices that come from a platform were there before; those that come from a device are new.
-        Kind::Found(element) => (Some(call.found(at, element)), !matches!(call.function.subject(), None | Some(Object::Platform))),
+        Kind::Found(element) => {
+            (Some(call.found(at, element)), !matches!(call.function.subject(), None | Some(Object::Platform)))
+        }
         Kind::Answer(name) => match call.answer(at, name) {
-            (Shape::One(element @ Type::Handle(_)) | Shape::Many(element @ Type::Handle(_)), size) => (Some(Array::within(element, address, size)), false),
+            (Shape::One(element @ Type::Handle(_)) | Shape::Many(element @ Type::Handle(_)), size) => {
+                (Some(Array::within(element, address, size)), false)
+            }
             _ => return,
         },
         _ => return,
@@ -174,8 +205,12 @@ fn parent_for(call: &Call, object: Object) -> Option<&'static Record> {
 fn version_for(call: &Call, object: Object, handle: usize) -> u8 {
     let known = |record: Option<&Record>| record.map_or(0, |record| record.version.load(Relaxed));
     match object {
-        Object::Context => ask_handles(F::clGetContextInfo, handle, CL_CONTEXT_DEVICES).into_iter().map(version_of).max().unwrap_or(0),
-        Object::Queue => known(call.record("device")),
+        Object::Context => ask_handles(F::clGetContextInfo, handle, CL_CONTEXT_DEVICES)
+            .into_iter()
+            .map(version_of)
+            .max()
+            .unwrap_or(0),
+        Object::Queue => known(call.record(P::device)),
         _ => known(call.subject),
     }
 }
@@ -185,13 +220,16 @@ fn create(call: &Call, object: Object, handle: usize) {
         return;
     }
     // Asking again for a device's default queue retains the one that exists.
-    let is_held = |record: &&Record| record.object() == Object::Queue && record.has(COUNTED) && record.references.load(Relaxed) > 0;
+    let is_held = |record: &&Record| {
+        record.object() == Object::Queue && record.has(COUNTED) && record.references.load(Relaxed) > 0
+    };
     if let Some(queue) = (object == Object::Queue).then(|| objects::find(handle).filter(is_held)).flatten() {
         queue.references.fetch_add(1, Relaxed);
         return;
     }
     let title = title(object, handle, call.platform);
-    let hides_profiling = object == Object::Event && call.subject.is_some_and(|queue| queue.has(HIDES_PROFILING));
+    let hides_profiling =
+        object == Object::Event && call.subject.is_some_and(|queue| queue.has(HIDES_PROFILING));
     let mut new = New {
         noun: super::noun_of(call.function, object),
         // A command is not counted: it lasts as long as its command buffer. A context may hold a released device.
@@ -209,7 +247,8 @@ fn create(call: &Call, object: Object, handle: usize) {
         new.version = version_for(call, object, handle);
         new.origin = super::check::origin(call.function);
         if object == Object::Mem {
-            new.size = query::number::<usize>(ask(F::clGetMemObjectInfo, [handle as u64, CL_MEM_SIZE.into()])).unwrap_or(0) as u64;
+            new.size = query::number::<usize>(ask(F::clGetMemObjectInfo, [handle as u64, CL_MEM_SIZE.into()]))
+                .unwrap_or(0) as u64;
         }
     }
     TABLE.lock().map(|mut table| table.create(handle, new));

@@ -59,14 +59,17 @@ impl Clock {
     pub fn now(&self) -> u64 {
         let (anchor, span) = (self.anchor.get(), self.span.get());
         let passed = if span == 0 { 0 } else { ticks().wrapping_sub(anchor.ticks) };
-        let now = if passed < span { anchor.nanoseconds + ((passed * self.rate.get()) >> 32) } else { self.set() };
+        let now =
+            if passed < span { anchor.nanoseconds + ((passed * self.rate.get()) >> 32) } else { self.set() };
         self.latest.set(now.max(self.latest.get()));
         self.latest.get()
     }
 
     #[cold]
     fn set(&self) -> u64 {
-        let Some((first, now)) = FIRST.get().and_then(|first| Some((first, read()?))) else { return monotonic() };
+        let Some((first, now)) = FIRST.get().and_then(|first| Some((first, read()?))) else {
+            return monotonic();
+        };
         let passed = now.ticks.saturating_sub(first.ticks).max(1);
         self.rate.set(((u128::from(now.nanoseconds - first.nanoseconds) << 32) / u128::from(passed)) as u64);
         self.anchor.set(now);

@@ -86,11 +86,14 @@ pub fn describe_call(return_address: usize) -> String {
     // SAFETY: `dladdr1` fills in the zeroed description and the map, which starts with the load offset.
     unsafe {
         let (mut info, mut map) = (std::mem::zeroed::<libc::Dl_info>(), std::ptr::null_mut());
-        if libc::dladdr1(address as *const _, &mut info, &mut map, WANT_LINK_MAP) == 0 || info.dli_fname.is_null() {
+        if libc::dladdr1(address as *const _, &mut info, &mut map, WANT_LINK_MAP) == 0
+            || info.dli_fname.is_null()
+        {
             return format!("{address:#x}");
         }
         let text = |name| crate::text::Shown(std::ffi::CStr::from_ptr(name).to_bytes());
-        let function = if info.dli_sname.is_null() { String::new() } else { format!(" ({})", text(info.dli_sname)) };
+        let function =
+            if info.dli_sname.is_null() { String::new() } else { format!(" ({})", text(info.dli_sname)) };
         format!("{}+{:#x}{function}", text(info.dli_fname), address - *map.cast::<usize>())
     }
 }

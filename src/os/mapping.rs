@@ -31,7 +31,8 @@ pub fn is_coherent(file: &File) -> bool {
     // SAFETY: the zeroed description is only integers, and is writable.
     unsafe {
         let mut system: libc::statfs = std::mem::zeroed();
-        libc::fstatfs(file.as_raw_fd(), &mut system) == 0 && [EXT, XFS, BTRFS, TMPFS, OVERLAY, F2FS, ZFS].contains(&(system.f_type as u32))
+        libc::fstatfs(file.as_raw_fd(), &mut system) == 0
+            && [EXT, XFS, BTRFS, TMPFS, OVERLAY, F2FS, ZFS].contains(&(system.f_type as u32))
     }
 }
 
@@ -41,7 +42,9 @@ pub fn exclusively<T>(file: &File, work: impl FnOnce() -> Result<T>) -> Result<T
         // SAFETY: the zeroed request is only integers, and covers the whole file.
         unsafe {
             let request = libc::flock { l_type: kind as _, ..std::mem::zeroed() };
-            while libc::fcntl(file.as_raw_fd(), libc::F_SETLKW, &request) != 0 && *libc::__errno_location() == libc::EINTR {}
+            while libc::fcntl(file.as_raw_fd(), libc::F_SETLKW, &request) != 0
+                && *libc::__errno_location() == libc::EINTR
+            {}
         }
     };
     // Unlike `flock`, this lock tells a parent from its child although they share the descriptor.
@@ -61,7 +64,10 @@ pub fn cure(fault: usize) -> bool {
     WAS_CUT.store(true, Relaxed);
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
     // SAFETY: the range is our own mapping, which the faulting thread is writing to.
-    unsafe { libc::mmap(address as *mut _, length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) != libc::MAP_FAILED }
+    unsafe {
+        libc::mmap(address as *mut _, length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
+            != libc::MAP_FAILED
+    }
 }
 
 /// Whether `cure` has acted since the mapping was made.
@@ -85,7 +91,14 @@ impl Mapping {
         let (protection, offset) = (libc::PROT_READ | libc::PROT_WRITE, range.start as libc::off64_t);
         // SAFETY: this makes a new mapping, and advises only about that.
         let address = unsafe {
-            let address = libc::mmap64(std::ptr::null_mut(), length, protection, libc::MAP_SHARED, file.as_raw_fd(), offset);
+            let address = libc::mmap64(
+                std::ptr::null_mut(),
+                length,
+                protection,
+                libc::MAP_SHARED,
+                file.as_raw_fd(),
+                offset,
+            );
             if address == libc::MAP_FAILED {
                 return Err(Error::last_os_error());
             }

@@ -38,7 +38,11 @@ pub fn thread_name() -> Vec<u8> {
 }
 
 /// Runs these around every `fork`.
-pub fn around_fork(before: unsafe extern "C" fn(), in_parent: unsafe extern "C" fn(), in_child: unsafe extern "C" fn()) {
+pub fn around_fork(
+    before: unsafe extern "C" fn(),
+    in_parent: unsafe extern "C" fn(),
+    in_child: unsafe extern "C" fn(),
+) {
     // SAFETY: the functions are this library's, which is never unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }

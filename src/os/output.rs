@@ -1,7 +1,7 @@
 //! Writes to a descriptor without raising a signal, being cancelled, or waiting for ever on a stuck reader.
 
-use std::io::{Error, ErrorKind, Result};
 use std::fs::File;
+use std::io::{Error, ErrorKind, Result};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -109,7 +109,8 @@ pub fn moved_aside(file: File, flags: i32) -> File {
     // SAFETY: a new descriptor is owned by the `File` that is made from it.
     unsafe {
         libc::fcntl(file.as_raw_fd(), libc::F_SETFL, flags);
-        let mut copies = [700, 3].into_iter().map(|lowest| libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, lowest));
+        let mut copies =
+            [700, 3].into_iter().map(|lowest| libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, lowest));
         copies.find(|fd| *fd >= 0).map_or(file, |fd| File::from_raw_fd(fd))
     }
 }

@@ -24,7 +24,11 @@ fn displaced(signal: i32) -> Option<&'static [OnceLock<libc::sigaction>; HANDLER
     DISPLACED.get(FATAL.iter().position(|fatal| *fatal == signal)?)
 }
 
-extern "C-unwind" fn handle<const WHICH: usize>(signal: i32, info: *mut libc::siginfo_t, context: *mut c_void) {
+extern "C-unwind" fn handle<const WHICH: usize>(
+    signal: i32,
+    info: *mut libc::siginfo_t,
+    context: *mut c_void,
+) {
     let Some(action) = displaced(signal).and_then(|actions| actions[WHICH].get()) else { return };
     // SAFETY: `errno` is this thread's. The kernel passes `info`; a program that chains to us may pass
     // anything there, so it is read with care. The displaced handler gets the arguments it asked for.
@@ -42,7 +46,9 @@ extern "C-unwind" fn handle<const WHICH: usize>(signal: i32, info: *mut libc::si
             libc::signal(signal, libc::SIG_DFL);
             libc::raise(signal);
         } else {
-            std::mem::transmute::<usize, extern "C-unwind" fn(i32, *mut libc::siginfo_t, *mut c_void)>(action.sa_sigaction)(signal, info, context);
+            std::mem::transmute::<usize, extern "C-unwind" fn(i32, *mut libc::siginfo_t, *mut c_void)>(
+                action.sa_sigaction,
+            )(signal, info, context);
         }
     }
 }
@@ -62,8 +68,14 @@ pub fn watch(signal: i32, hook: Hook) {
     if is_left_alone || super::image::is_ours(current.sa_sigaction) {
         return;
     }
-    let is_same = |known: &libc::sigaction| (known.sa_sigaction, known.sa_flags) == (current.sa_sigaction, current.sa_flags);
-    let Some(which) = displaced(signal).and_then(|actions| actions.iter().position(|slot| is_same(slot.get_or_init(|| current)))) else { return };
+    let is_same = |known: &libc::sigaction| {
+        (known.sa_sigaction, known.sa_flags) == (current.sa_sigaction, current.sa_flags)
+    };
+    let Some(which) = displaced(signal)
+        .and_then(|actions| actions.iter().position(|slot| is_same(slot.get_or_init(|| current))))
+    else {
+        return;
+    };
     let mut ours = current;
     ours.sa_sigaction = HANDLERS[which] as usize;
     ours.sa_flags = libc::SA_SIGINFO | if is_default { libc::SA_ONSTACK } else { current.sa_flags };

@@ -3,12 +3,12 @@
 use crate::api::constants::*;
 use crate::discovery::Candidate;
 use crate::driver::{Driver, Opener, Platform};
-use crate::log;
 use crate::os::library::Isolation;
 use crate::pattern::{self, Selection};
 use crate::settings::{self, Setting};
 use crate::text::{self, shown};
 use crate::verdict::{Skip, Verdict};
+use crate::{log, sort};
 use std::cmp::Reverse;
 use std::ffi::OsString;
 
@@ -42,7 +42,7 @@ fn isolations() -> Vec<(String, Isolation)> {
     let list = settings::CLMUX_ISOLATE.text().unwrap_or_default();
     let parse = |item: &str| {
         let (glob, mode) = item.rsplit_once(':').unwrap_or((item, "namespace"));
-        match mode.trim().to_lowercase().as_str() {
+        match mode.trim().to_ascii_lowercase().as_str() {
             "namespace" => Some((glob.trim().into(), Isolation::Namespace)),
             "deep" => Some((glob.trim().into(), Isolation::Deep)),
             _ => {
@@ -62,12 +62,11 @@ pub fn load(candidates: Vec<Candidate>) -> (Vec<Verdict>, Vec<Ranked>) {
 
     // Loading follows the selection's order too: which of two drivers comes first can decide a clash.
     let rank = |candidate: &Candidate| selection.rank(|term| pattern::matches(term, &candidate.name));
-    let mut candidates: Vec<_> =
-        candidates.into_iter().map(|candidate| (rank(&candidate), candidate)).collect();
-    candidates.sort_by_key(|(rank, _)| rank.unwrap_or(usize::MAX));
+    let candidates = sort::by_key(candidates, |candidate| rank(candidate).unwrap_or(usize::MAX));
 
     let (mut verdicts, mut ranked, mut opener) = (Vec::new(), Vec::new(), Opener::default());
-    for (rank, mut candidate) in candidates {
+    for mut candidate in candidates {
+        let rank = rank(&candidate);
         candidate.skip = candidate.skip.or(rank.is_none().then_some(Skip::Deselected));
         let isolation = isolations.iter().find(|(glob, _)| pattern::matches(glob, &candidate.name));
         verdicts.push(opener.load(
@@ -94,18 +93,16 @@ pub fn load(candidates: Vec<Candidate>) -> (Vec<Verdict>, Vec<Ranked>) {
 
 /// Sorts each run of platforms that neither `CLMUX_DRIVERS` nor `OCL_ICD_FILENAMES` has ordered. A
 /// platform that has nothing to be compared with is not asked about its devices.
-pub fn order(mut ranked: Vec<Ranked>) -> Vec<&'static Platform> {
-    if !settings::OCL_ICD_PLATFORM_SORT.text().is_some_and(|sort| sort.eq_ignore_ascii_case("none")) {
-        let runs = ranked.chunk_by_mut(|a, b| a.rank == b.rank && !a.is_pinned && !b.is_pinned);
-        for run in runs.filter(|run| run.len() > 1) {
-            run.sort_by_cached_key(|entry| {
-                let types = [CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_ALL];
-                (
-                    Reverse(types.map(|device_type| entry.platform.count_devices(device_type))),
-                    entry.file_name.clone(),
-                )
-            });
-        }
-    }
-    ranked.into_iter().map(|entry| entry.platform).collect()
+pub fn order(ranked: Vec<Ranked>) -> Vec<&'static Platform> {
+    let is_wanted =
+        !settings::OCL_ICD_PLATFORM_SORT.text().is_some_and(|sort| sort.eq_ignore_ascii_case("none"));
+    let runs = ranked.chunk_by(|a, b| is_wanted && a.rank == b.rank && !a.is_pinned && !b.is_pinned);
+    let sorted = runs.flat_map(|run| {
+        let types = [CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_ALL];
+        let counts = |entry: &Ranked| {
+            (run.len() > 1).then(|| types.map(|device_type| entry.platform.count_devices(device_type)))
+        };
+        sort::by_key(run, |entry| (Reverse(counts(entry)), &entry.file_name))
+    });
+    sorted.map(|entry| entry.platform).collect()
 }

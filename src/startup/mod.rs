@@ -71,6 +71,7 @@ pub fn configure() {
         std::panic::set_hook(Box::new(|panic| {
             tracing::error!("internal fault: {}", crate::text::shown(&panic.to_string()))
         }));
+        dispatch::prepare_caches();
         log::start();
         observe::start();
     };

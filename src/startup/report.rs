@@ -22,13 +22,13 @@ fn verdict(verdict: &Verdict) -> String {
     };
     let skip = verdict.outcome.as_ref().err();
     format!(
-        r#"{{"name":{},"manifest":{},"variable":{},"library":{},"path":{},"seconds":{:.6},"outcome":"{}","reason":{},"provides":[{}],"remarks":[{}]}}"#,
+        r#"{{"name":{},"manifest":{},"variable":{},"library":{},"path":{},"microseconds":{},"outcome":"{}","reason":{},"provides":[{}],"remarks":[{}]}}"#,
         string(&verdict.candidate.name),
         optional(manifest),
         optional(variable),
         optional(verdict.candidate.library.as_ref()),
         optional(verdict.path.as_ref()),
-        verdict.time.as_secs_f64(),
+        verdict.time.as_micros(),
         skip.map_or("loaded", |skip| skip.code()),
         optional(skip.map(ToString::to_string)),
         list(verdict.outcome.iter().flatten().map(|name| Json(name))),

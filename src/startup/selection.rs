@@ -4,8 +4,7 @@ use crate::api::constants::*;
 use crate::driver::Platform;
 use crate::pattern::{self, Selection};
 use crate::text::{self, shown};
-use crate::{log, settings};
-use std::collections::HashMap;
+use crate::{log, settings, sort};
 
 pub struct Device {
     pub handle: usize,
@@ -21,7 +20,7 @@ pub struct Device {
 impl Device {
     /// Whether a term without a driver fits.
     fn is(&self, term: &str) -> bool {
-        let device_type = match term.to_lowercase().as_str() {
+        let device_type = match term.to_ascii_lowercase().as_str() {
             "cpu" => CL_DEVICE_TYPE_CPU,
             "gpu" => CL_DEVICE_TYPE_GPU,
             "accelerator" => CL_DEVICE_TYPE_ACCELERATOR,
@@ -43,17 +42,18 @@ impl Device {
 }
 
 fn all_devices(platforms: &[&'static Platform]) -> Vec<Device> {
-    let (mut devices, mut counts) = (Vec::new(), HashMap::new());
+    let mut devices = Vec::<Device>::new();
     // A driver's platforms lie in one array, in the driver's order, which is the order that indexes follow.
-    let mut by_driver = platforms.to_vec();
-    by_driver.sort_by_key(|platform| std::ptr::from_ref(*platform));
-    for platform in by_driver {
+    for platform in sort::by_key(platforms.iter().copied(), |platform| std::ptr::from_ref(*platform)) {
         let listed = platform.devices(CL_DEVICE_TYPE_ALL);
         let custom =
             platform.devices(CL_DEVICE_TYPE_CUSTOM).into_iter().filter(|device| !listed.contains(device));
         for handle in listed.iter().copied().chain(custom) {
             let (name, device_type) = platform.describe(handle);
-            let index = *counts.entry(&platform.driver.name).and_modify(|index| *index += 1).or_insert(0);
+            let index = devices
+                .last()
+                .filter(|last| std::ptr::eq(last.platform.driver, platform.driver))
+                .map_or(0, |last| last.index + 1);
             let name = String::from_utf8_lossy(&name).trim().into();
             devices.push(Device {
                 handle,
@@ -65,10 +65,9 @@ fn all_devices(platforms: &[&'static Platform]) -> Vec<Device> {
             });
         }
     }
-    devices.sort_by_cached_key(|device| {
+    sort::by_key(devices, |device| {
         platforms.iter().position(|platform| platform.handle == device.platform.handle)
-    });
-    devices
+    })
 }
 
 /// The platforms that are left, and the devices if there is a selection.
@@ -95,7 +94,7 @@ pub fn apply(platforms: Vec<&'static Platform>) -> (Vec<&'static Platform>, Opti
     }
 
     devices.retain(|device| rank(device).is_some());
-    devices.sort_by_cached_key(rank);
+    let devices = sort::by_key(devices, rank);
     let mut left = Vec::<&Platform>::new();
     for device in &devices {
         if !left.iter().any(|platform| platform.handle == device.platform.handle) {

@@ -31,9 +31,10 @@ fn exports(path: &Path) -> BTreeSet<String> {
 
 #[test]
 fn exactly_the_rows_are_exported_with_their_versions() {
-    let version = |function: F| function.row().export.as_ref().unwrap().version;
-    let wanted: BTreeSet<_> =
-        F::exported().map(|function| format!("{}@@OPENCL_{}", function.name(), version(function))).collect();
+    let version = |function: F| f32::from(function.row().export.as_ref().unwrap().version) / 10.0;
+    let wanted: BTreeSet<_> = F::exported()
+        .map(|function| format!("{}@@OPENCL_{:.1}", function.name(), version(function)))
+        .collect();
     assert_eq!(wanted.len(), 134);
     assert_eq!(exports(&library()), wanted);
 }

@@ -6,11 +6,17 @@
 mod support;
 
 mod abi;
+mod check;
+mod device_time;
 mod discovery;
 mod drivers;
 mod extensions;
+mod fail;
 mod guest;
 mod layers;
 mod real;
 mod routing;
 mod selection;
+mod trace_records;
+mod trace_survival;
+mod trace_views;

@@ -74,6 +74,37 @@ fn every_function_passes_through_a_layer() {
 }
 
 #[test]
+fn a_traced_call_keeps_every_word_of_its_arguments() {
+    for view in VIEWS {
+        Machine::of(&["a"])
+            .with("CLMUX_TRACE", view)
+            .run(|| {
+                let (session, spy) = (Session::first(), Spy::on("a").unwrap());
+                spy.echo(0x1000);
+                let is_routed =
+                    |function: &F| !function.is_by_hand() && function.row().result == Type::Status;
+                for function in F::exported().filter(is_routed) {
+                    // The tracer follows pointers, so only plain values can be arbitrary.
+                    let arbitrary = |(at, param): (usize, &api::Param)| match param.kind {
+                        Kind::Value(Type::Handle(_)) => session.buffer as u64,
+                        Kind::Value(value) if value != Type::String => 0x1122_3344_5566_7700 + at as u64,
+                        _ => 0,
+                    };
+                    let args: Vec<u64> = function.row().params.iter().enumerate().map(arbitrary).collect();
+                    let before = spy.count(function);
+                    assert_eq!(invoke(function, &args), 0x1000 + function.slot(), "{function:?}");
+                    assert_eq!(
+                        (spy.arguments(args.len()), spy.count(function)),
+                        (args, before + 1),
+                        "{function:?}"
+                    );
+                }
+            })
+            .ok();
+    }
+}
+
+#[test]
 fn the_loader_answers_the_calls_that_name_no_driver() {
     Machine::of(&["a", "b"])
         .run(|| {

@@ -10,6 +10,7 @@ mod child;
 mod machine;
 mod mock;
 mod real;
+mod trace;
 
 pub use api::{F, constants::*};
 pub use child::*;
@@ -17,3 +18,4 @@ pub use client::*;
 pub use machine::*;
 pub use mock::*;
 pub use real::*;
+pub use trace::*;

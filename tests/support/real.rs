@@ -39,7 +39,19 @@ pub fn four_drivers() -> Machine {
     machine.with("RUSTICL_ENABLE", "llvmpipe").with("LP_CL", "1")
 }
 
-pub const HASHCAT: [&str; 11] = ["--quiet", "-m", "0", "-a", "3", "-D", "1", "--potfile-disable", "--restore-disable", "e2fc714c4727ee9395f324cd2e7f331f", "?l?l?l?l"];
+pub const HASHCAT: [&str; 11] = [
+    "--quiet",
+    "-m",
+    "0",
+    "-a",
+    "3",
+    "-D",
+    "1",
+    "--potfile-disable",
+    "--restore-disable",
+    "e2fc714c4727ee9395f324cd2e7f331f",
+    "?l?l?l?l",
+];
 
 /// A machine on which hashcat keeps its compiled kernels between runs.
 pub fn for_hashcat(machine: &Machine) -> Machine {

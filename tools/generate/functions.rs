@@ -3,7 +3,7 @@
 use crate::registry::{Registry, c_type, children, name};
 use crate::{Result, overlay, pattern};
 use roxmltree::Node;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
 /// The kind that the overlay gives to a parameter.
@@ -100,7 +100,15 @@ pub fn write(registry: &mut Registry) -> Result<String> {
         }
     }
 
-    let mut text = String::new();
+    let rows = format!("{exported}{by_address}");
+    let params: BTreeSet<&str> = rows.split([' ', '(']).filter_map(|word| word.strip_suffix(':')).collect();
+    let params = params
+        .into_iter()
+        .collect::<Vec<_>>()
+        .chunks(6)
+        .map(|line| format!("    {}\n", line.join(" ")))
+        .collect::<String>();
+    let mut text = table("The names of all parameters.", "parameters", &params) + "\n";
     writeln!(text, "/// The length of a dispatch table.\npub const SLOTS: usize = {slots};\n")?;
     let doc = "Rows of `name [slot \"symbol version\" core|extension object|hand] (name: ABI type = kind, ..) -> type;`";
     writeln!(text, "{}", table(doc, "exported", &exported))?;

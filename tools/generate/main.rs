@@ -1,6 +1,6 @@
 //! Writes the tables in `src/api` from the Khronos registry and the three overlay files beside this one.
 //!
-//! Usage: `cargo run --example generate -- PATH/TO/cl.xml`
+//! Usage: `cargo run --no-default-features --example generate -- PATH/TO/cl.xml`
 
 mod constants;
 mod functions;
@@ -22,7 +22,9 @@ fn overlay(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn main() -> Result<()> {
-    let path = env::args().nth(1).ok_or("usage: cargo run --example generate -- PATH/TO/cl.xml")?;
+    let path = env::args()
+        .nth(1)
+        .ok_or("usage: cargo run --no-default-features --example generate -- PATH/TO/cl.xml")?;
     let xml = fs::read_to_string(path)?;
     let document = roxmltree::Document::parse(&xml)?;
     let mut registry = registry::Registry::new(document.root_element());

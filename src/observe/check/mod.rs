@@ -7,11 +7,11 @@ mod origins;
 
 pub use origins::origin;
 
-use super::call::{Call, Use, ask};
+use super::call::{Call, Use, ask, positions};
 use super::objects;
 use super::record::*;
 use super::tracking;
-use crate::api::{F, Kind, Object, StatusText, constants::*, query};
+use crate::api::{Args, F, Kind, Object, P, Shape, StatusText, Type, constants::*, query, shape_of};
 use crate::driver::{DRIVERS, Driver, Platform};
 use crate::os::{self, published::Chain};
 use crate::text::Shown;
@@ -54,7 +54,8 @@ pub fn note_unknown_extension(name: &[u8], platform: Option<&'static Platform>) 
 fn takes_object(call: &Call) -> bool {
     let about = |name: u32| ask(F::clGetKernelArgInfo, [call.args[0], call.args[1], name.into()]);
     match query::number::<u32>(about(CL_KERNEL_ARG_ADDRESS_QUALIFIER)) {
-        Ok(CL_KERNEL_ARG_ADDRESS_PRIVATE) => query::string(about(CL_KERNEL_ARG_TYPE_NAME)).is_ok_and(|name| name == b"sampler_t" || name == b"queue_t"),
+        Ok(CL_KERNEL_ARG_ADDRESS_PRIVATE) => query::string(about(CL_KERNEL_ARG_TYPE_NAME))
+            .is_ok_and(|name| name == b"sampler_t" || name == b"queue_t"),
         Ok(_) => true,
         Err(_) => accepts_null(call).unwrap_or(false),
     }
@@ -64,10 +65,14 @@ fn takes_object(call: &Call) -> bool {
 /// number does not. That is tried on a copy of the kernel.
 fn accepts_null(call: &Call) -> Option<bool> {
     let about = |name: u32| ask(F::clGetKernelInfo, [call.args[0], name.into()]);
-    let (program, name) = (query::number::<usize>(about(CL_KERNEL_PROGRAM)).ok()?, query::bytes(about(CL_KERNEL_FUNCTION_NAME)).ok()?);
+    let (program, name) = (
+        query::number::<usize>(about(CL_KERNEL_PROGRAM)).ok()?,
+        query::bytes(about(CL_KERNEL_FUNCTION_NAME)).ok()?,
+    );
     // SAFETY: the program and the name are the driver's own answers, and the copy is used only here.
     let run = |function: F, args: &[u64]| unsafe { function.invoke(dispatch::below(function), args) };
-    let copy = Some(run(F::clCreateKernel, &[program as u64, name.as_ptr() as u64, 0]) as u64).filter(|copy| *copy != 0)?;
+    let copy = Some(run(F::clCreateKernel, &[program as u64, name.as_ptr() as u64, 0]) as u64)
+        .filter(|copy| *copy != 0)?;
     let status = run(F::clSetKernelArg, &[copy, call.args[1], call.args[2], 0]) as i32;
     run(F::clReleaseKernel, &[copy]);
     Some(status == CL_SUCCESS)
@@ -75,15 +80,26 @@ fn accepts_null(call: &Call) -> Option<bool> {
 
 /// The quick test that nearly every handle passes.
 #[inline(always)]
-fn is_sound(call: &Call, used: Use, record: &Record) -> bool {
-    let has_type = used.object.map_or(record.object() == Object::Mem, |object| object == record.object());
-    let is_held = record.references.load(Relaxed) > 0 || record.has(PERMANENT);
-    has_type && is_held && record.platform.get().map(std::ptr::from_ref) == call.platform.map(std::ptr::from_ref)
+fn is_sound(used: Use, platform: Option<&Platform>) -> bool {
+    match objects::find(used.handle) {
+        Some(record) => {
+            is_held_as(record, used.object.unwrap_or(Object::Mem))
+                & (record.platform.get().map(std::ptr::from_ref) == platform.map(std::ptr::from_ref))
+        }
+        None => used.object.is_none(),
+    }
+}
+
+#[inline(always)]
+fn is_held_as(record: &Record, object: Object) -> bool {
+    (record.object() == object) & ((record.references.load(Relaxed) > 0) | record.has(PERMANENT))
 }
 
 #[cold]
 fn fault_of(call: &Call, used: Use) -> Option<Fault> {
-    let record = used.object.map_or_else(|| objects::find(used.handle), |object| tracking::record_of(used.handle, object));
+    let record = used
+        .object
+        .map_or_else(|| objects::find(used.handle), |object| tracking::record_of(used.handle, object));
     let Some(record) = record else {
         // Only the core types are sure to start with a dispatch table.
         let is_core = used.object.is_some_and(|object| object <= Object::Event);
@@ -91,13 +107,21 @@ fn fault_of(call: &Call, used: Use) -> Option<Fault> {
     };
     let (object, platform) = (record.object(), record.platform.get()?);
     let is_exact = |record: &Record| record.has(COUNTED | PERMANENT);
-    let has_type = used.object.map_or(matches!(object, Object::Mem | Object::Sampler | Object::Queue), |wanted| wanted == object);
-    let is_released = if call.plan.reference_change < 0 { record.references.load(Relaxed) == 0 } else { record.is_unheld() && !record.has(LENT) };
+    let has_type = used
+        .object
+        .map_or(matches!(object, Object::Mem | Object::Sampler | Object::Queue), |wanted| wanted == object);
+    let is_released = if call.plan.reference_change < 0 {
+        record.references.load(Relaxed) == 0
+    } else {
+        record.is_unheld() && !record.has(LENT)
+    };
     let is_foreign = call.platform.zip(call.subject).is_some_and(|(own, subject)| {
-        !std::ptr::eq(own.driver, platform.driver) || (own.handle != platform.handle && is_exact(record) && is_exact(subject))
+        !std::ptr::eq(own.driver, platform.driver)
+            || (own.handle != platform.handle && is_exact(record) && is_exact(subject))
     });
     // A released object's address may have gone to an object that we did not see made.
-    let may_be_stale = record.is_unheld() && !record.has(PERMANENT) && (makes_unseen(platform) || is_in_link(used));
+    let may_be_stale =
+        record.is_unheld() && !record.has(PERMANENT) && (makes_unseen(platform) || is_in_link(used));
     let fault = match () {
         _ if may_be_stale => return None,
         _ if !has_type && is_exact(record) => Fault::WrongType,
@@ -106,7 +130,9 @@ fn fault_of(call: &Call, used: Use) -> Option<Fault> {
         _ => return None,
     };
     // A driver that calls our exports does so with objects and references of its own.
-    let is_from_driver = || os::image::caller().is_some_and(|caller| DRIVERS.iter().any(|driver| driver.image.contains(caller)));
+    let is_from_driver = || {
+        os::image::caller().is_some_and(|caller| DRIVERS.iter().any(|driver| driver.image.contains(caller)))
+    };
     ((used.object.is_some() || takes_object(call)) && !is_from_driver()).then_some(fault)
 }
 
@@ -124,8 +150,10 @@ fn status_for(call: &Call, used: Use, fault: Fault, found: Option<Object>) -> i3
         (None, Fault::WrongType) => CL_INVALID_MEM_OBJECT,
         (None, _) if found == Some(Queue) => CL_INVALID_DEVICE_QUEUE,
         (None, _) => found.unwrap_or(Mem).invalid(),
-        (Some(Mem | Kernel | Event | Semaphore | CommandBuffer), Fault::Foreign) if is_command => CL_INVALID_CONTEXT,
-        _ if call.function.row().params[used.at].name == "event_wait_list" => CL_INVALID_EVENT_WAIT_LIST,
+        (Some(Mem | Kernel | Event | Semaphore | CommandBuffer), Fault::Foreign) if is_command => {
+            CL_INVALID_CONTEXT
+        }
+        _ if call.function.row().params[used.at].name == P::event_wait_list => CL_INVALID_EVENT_WAIT_LIST,
         _ if matches!(call.kind(used.at), Kind::Ref(_)) => CL_INVALID_IMAGE_DESCRIPTOR,
         (Some(object), _) => object.invalid(),
     }
@@ -133,40 +161,60 @@ fn status_for(call: &Call, used: Use, fault: Fault, found: Option<Object>) -> i3
 
 /// An object with its driver and its origin.
 fn described(record: &Record) -> String {
-    let origin = record.origin.get().map(|origin| format!(", made by {}", Shown(&origin.0)));
+    let origin = record.origin.get().map(|origin| format!(", made by {}", Shown(&origin.bytes)));
     format!("{record} (driver {}{})", record.driver_name(), origin.unwrap_or_default())
 }
 
 impl Checker {
     pub fn new() -> Option<Self> {
-        let is_strict = log::choice(&settings::CLMUX_CHECK, |word| if word == "strict" { Some(Some(true)) } else { settings::switch(word).map(|is_on| is_on.then_some(false)) })??;
-        let since = |function: &F| match function.row().export.as_ref().filter(|export| export.is_core).map(|export| export.version.as_bytes()) {
-            Some([major, b'.', minor]) => (major - b'0') * 10 + (minor - b'0'),
-            _ => 0,
+        let is_strict = log::choice(&settings::CLMUX_CHECK, |word| {
+            if word == "strict" {
+                Some(Some(true))
+            } else {
+                settings::switch(word).map(|is_on| is_on.then_some(false))
+            }
+        })??;
+        let since = |function: &F| {
+            function.row().export.as_ref().filter(|export| export.is_core).map_or(0, |export| export.version)
         };
         let versions = F::ALL.iter().map(|function| (since(function), AtomicBool::new(false))).collect();
         Some(Self { is_strict, refusals: AtomicU64::new(0), versions })
     }
 
+    /// Whether `function` is newer than the object's device, and that has yet to be said.
+    #[inline(always)]
+    fn is_too_new(&self, function: F, subject: &Record) -> bool {
+        let (since, has_warned) = &self.versions[function as usize];
+        (1..*since).contains(&subject.version.load(Relaxed)) && !has_warned.load(Relaxed)
+    }
+
     /// The error with which this call is refused.
     #[inline(always)]
     pub fn examine(&self, call: &Call) -> Option<i32> {
-        let fault = call.find_input(|used| match if used.at == 0 && call.function.subject().is_some() { call.subject } else { objects::find(used.handle) } {
-            Some(record) if is_sound(call, used, record) => None,
-            None if used.object.is_none() => None,
-            _ => Some((used, fault_of(call, used)?)),
+        let fault = call.find_input(u16::MAX, |used| {
+            if is_sound(used, call.platform) { None } else { Some((used, fault_of(call, used)?)) }
         });
         if let Some((used, fault)) = fault {
             return Some(self.refuse(call, used, fault));
         }
-        let ((since, has_warned), subject) = (&self.versions[call.function as usize], call.subject?);
-        let version = subject.version.load(Relaxed);
-        if version != 0 && version < *since && !has_warned.load(Relaxed) && !has_warned.swap(true, Relaxed) {
-            let [since, version] = [*since, version].map(|version| format!("{}.{}", version / 10, version % 10));
-            let name = call.function.name();
-            log::say(format_args!("check: warning: {name} is from OpenCL {since}, but the device of {} has OpenCL {version}", described(subject)));
+        if let Some(subject) = call.subject.filter(|subject| self.is_too_new(call.function, subject)) {
+            self.warn(call.function, subject);
         }
         None
+    }
+
+    #[cold]
+    fn warn(&self, function: F, subject: &Record) {
+        let (since, has_warned) = &self.versions[function as usize];
+        if !has_warned.swap(true, Relaxed) {
+            let [since, version] = [*since, subject.version.load(Relaxed)]
+                .map(|version| format!("{}.{}", version / 10, version % 10));
+            log::say(format_args!(
+                "check: warning: {} is from OpenCL {since}, but the device of {} has OpenCL {version}",
+                function.name(),
+                described(subject)
+            ));
+        }
     }
 
     #[cold]
@@ -178,13 +226,21 @@ impl Checker {
             let what = record.map_or(format!("{:#x}", used.handle), described);
             let why = match fault {
                 Fault::NotAnObject => "is not an OpenCL object".into(),
-                Fault::WrongType => format!("is not of type {}", NOUNS[used.object.unwrap_or(Object::Mem) as usize].0),
+                Fault::WrongType => {
+                    format!("is not of type {}", NOUNS[used.object.unwrap_or(Object::Mem) as usize].0)
+                }
                 Fault::Released => "has been released".into(),
-                Fault::Foreign => format!("is from another platform than {}", call.subject.map(described).unwrap_or_default()),
+                Fault::Foreign => format!(
+                    "is from another platform than {}",
+                    call.subject.map(described).unwrap_or_default()
+                ),
             };
-            let (name, param) = (call.function.name(), call.function.row().params[used.at].name);
+            let (name, param) = (call.function.name(), call.function.row().params[used.at].name.text());
             let place = os::image::caller().map(os::image::describe_call).unwrap_or_default();
-            log::say(format_args!("check: {name} at {place} is refused with {}: in {param}, {what} {why}", StatusText(status)));
+            log::say(format_args!(
+                "check: {name} at {place} is refused with {}: in {param}, {what} {why}",
+                StatusText(status)
+            ));
         } else if count == MAX_MESSAGES {
             log::say("check: further refusals are counted, but not shown");
         }
@@ -206,4 +262,41 @@ impl Checker {
             }
         }
     }
+}
+
+/// Whether `examine` would find nothing, and no answer can hand the program an object.
+///
+/// # Safety
+/// `args` are a program's arguments to `function`.
+#[inline(never)]
+pub unsafe fn passes(function: F, args: &Args) -> bool {
+    let call = Call::new(function, args, &mut []);
+    let (first, object, others) = match (function.subject(), args) {
+        (Some(object), [handle, ..]) => (*handle as usize, object, !1),
+        _ => (call.find_input(u16::MAX, |used| Some(used.handle)).unwrap_or(0), Object::Event, u16::MAX),
+    };
+    let (Some(subject), Some(super::Observers { check: Some(checker), .. })) =
+        (objects::find(first), super::OBSERVERS.get())
+    else {
+        return false;
+    };
+    let platform = subject.platform.get();
+    is_held_as(subject, object)
+        && !checker.is_too_new(function, subject)
+        && call
+            .find_input(
+                others,
+                #[inline(always)]
+                |used| if is_sound(used, platform) { None } else { Some(()) },
+            )
+            .is_none()
+        && !positions(call.plan.new_handles).any(|at| args[at] != 0 && answers_with_objects(&call, at))
+}
+
+fn answers_with_objects(call: &Call, at: usize) -> bool {
+    let Kind::Answer(name) = call.kind(at) else { return false };
+    matches!(
+        shape_of(Type::Uint.narrow(call.args[usize::from(name)])),
+        Shape::One(Type::Handle(_)) | Shape::Many(Type::Handle(_))
+    )
 }

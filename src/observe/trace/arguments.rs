@@ -15,8 +15,18 @@ pub fn keys(function: F, is_json: bool) -> Keys {
     let params = function.row().params;
     let first = params.iter().position(|param| !param.kind.is_output()).unwrap_or(0);
     let key = |(at, param): (usize, &crate::api::Param)| {
-        let comma = if at == first { "" } else if is_json { "," } else { ", " };
-        Snippet::new(&if is_json { [comma, "\"", param.name, "\":"].concat() } else { [comma, param.name, "="].concat() })
+        let comma = if at == first {
+            ""
+        } else if is_json {
+            ","
+        } else {
+            ", "
+        };
+        Snippet::new(&if is_json {
+            [comma, "\"", param.name.text(), "\":"].concat()
+        } else {
+            [comma, param.name.text(), "="].concat()
+        })
     };
     params.iter().enumerate().map(key).collect()
 }
@@ -24,7 +34,9 @@ pub fn keys(function: F, is_json: bool) -> Keys {
 impl<const JSON: bool> Writer<'_, JSON> {
     #[inline(always)]
     pub fn inputs(&mut self, call: &Call, keys: &Keys) {
-        for (at, ((param, key), word)) in call.function.row().params.iter().zip(keys).zip(call.args).enumerate() {
+        for (at, ((param, key), word)) in
+            call.function.row().params.iter().zip(keys).zip(call.args).enumerate()
+        {
             match param.kind {
                 _ if call.plan.outputs >> at & 1 != 0 => continue,
                 Kind::Value(kind) => {
@@ -51,17 +63,34 @@ impl<const JSON: bool> Writer<'_, JSON> {
         let (args, address) = (call.args, call.args[at] as usize);
         match kind {
             Kind::List(element, count) => self.list(call, at, element, count),
-            Kind::Bytes if call.function == F::clSetKernelArg => self.kernel_argument(address, args[at - 1] as usize),
+            Kind::Bytes if call.function == F::clSetKernelArg => {
+                self.kernel_argument(address, args[at - 1] as usize)
+            }
             Kind::Bytes => self.bytes(address, args[at - 1] as usize),
-            Kind::Ref(element) => Array { element, address, count: 1 }.values().for_each(|word| self.value(element, word)),
+            Kind::Ref(element) => {
+                Array { element, address, count: 1 }.values().for_each(|word| self.value(element, word))
+            }
             Kind::Properties(word) => self.properties(property_words(word, args[at])),
-            Kind::Setting(name) => self.shaped(shape_of(Type::Uint.narrow(args[usize::from(name)])), address, args[at - 1] as usize),
+            Kind::Setting(name) => self.shaped(
+                shape_of(Type::Uint.narrow(args[usize::from(name)])),
+                address,
+                args[at - 1] as usize,
+            ),
             Kind::Sources => {
                 let count = args[at - 1] as u32 as usize;
-                let mut lengths = Array { element: Type::Size, address: args[at + 1] as usize, count }.values();
-                self.items(Array { element: Type::Pointer, address, count }.values(), count, |out, source| {
-                    out.c_string(source, lengths.next().filter(|length| *length != 0).map(|length| length as usize), MAX_SOURCE);
-                });
+                let mut lengths =
+                    Array { element: Type::Size, address: args[at + 1] as usize, count }.values();
+                self.items(
+                    Array { element: Type::Pointer, address, count }.values(),
+                    count,
+                    |out, source| {
+                        out.c_string(
+                            source,
+                            lengths.next().filter(|length| *length != 0).map(|length| length as usize),
+                            MAX_SOURCE,
+                        );
+                    },
+                );
             }
             _ => self.pointer(args[at]),
         }
@@ -71,7 +100,11 @@ impl<const JSON: bool> Writer<'_, JSON> {
     pub fn outputs(&mut self, call: &Call, keys: &Keys) {
         for at in positions(call.plan.outputs) {
             self.0.snippet(&keys[at]);
-            if call.args[at] == 0 { self.null() } else { self.output_behind(call, at) }
+            if call.args[at] == 0 {
+                self.null()
+            } else {
+                self.output_behind(call, at)
+            }
             self.seam();
         }
     }

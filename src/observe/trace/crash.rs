@@ -30,7 +30,11 @@ impl Slot {
     #[inline(always)]
     pub fn withdraw(&self) {
         let mut attempt = 0u32;
-        while self.text.fetch_update(Acquire, Acquire, |text| (text != BEING_WRITTEN).then_some(NONE)).is_err() {
+        while self
+            .text
+            .fetch_update(Acquire, Acquire, |text| (text != BEING_WRITTEN).then_some(NONE))
+            .is_err()
+        {
             lock::back_off(attempt);
             attempt = attempt.saturating_add(1);
         }
@@ -45,9 +49,13 @@ impl Slot {
 pub fn report() {
     let Some(tracer) = crate::observe::tracer() else { return };
     for slot in THREADS.iter().flat_map(|thread| &thread.slots) {
-        if let Ok(text) = slot.text.fetch_update(Acquire, Relaxed, |text| (text > BEING_WRITTEN).then_some(BEING_WRITTEN)) {
+        if let Ok(text) =
+            slot.text.fetch_update(Acquire, Relaxed, |text| (text > BEING_WRITTEN).then_some(BEING_WRITTEN))
+        {
             // SAFETY: the promise made to `offer`; `withdraw` waits for us.
-            tracer.sink.write_last_words(unsafe { std::slice::from_raw_parts(text as *const u8, slot.length.load(Relaxed)) });
+            tracer.sink.write_last_words(unsafe {
+                std::slice::from_raw_parts(text as *const u8, slot.length.load(Relaxed))
+            });
             slot.text.store(NONE, Release);
         }
     }

@@ -6,14 +6,14 @@ use super::notes::Field;
 use super::profiling::{self, Spare};
 use super::summary::Rows;
 use super::{Tracer, View};
-use crate::api::{F, Type, constants::*, query};
+use crate::api::{F, P, Type, constants::*, query};
 use crate::driver::Platform;
 use crate::observe::call::{Call, ask};
 use crate::observe::objects;
 use crate::observe::record::{HELD, Interned};
 use crate::os::{self, contained, lock::Lock};
 use crate::text::Shown;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -32,14 +32,14 @@ pub struct Command {
 
 impl Command {
     pub fn name(&self) -> &[u8] {
-        self.kernel.map_or(self.function.name().as_bytes(), |kernel| &kernel.0)
+        self.kernel.map_or(self.function.name().as_bytes(), |kernel| &kernel.bytes)
     }
 }
 
 #[derive(Default)]
 struct State {
     /// By queue, oldest first.
-    pending: BTreeMap<u64, VecDeque<Command>>,
+    pending: HashMap<u64, VecDeque<Command>>,
     enqueued: u64,
     totals: Rows,
     tracks: super::timeline::Tracks,
@@ -61,24 +61,42 @@ fn run(function: F, event: usize) {
 
 /// `None` while it runs; then when it was queued, started and ended on the device's clock, if it succeeded.
 fn poll(event: usize) -> Option<Option<[u64; 3]>> {
-    let status = query::number::<i32>(ask(F::clGetEventInfo, [event as u64, CL_EVENT_COMMAND_EXECUTION_STATUS.into()])).unwrap_or_else(|status| status);
-    let time = |name: u32| query::number::<u64>(ask(F::clGetEventProfilingInfo, [event as u64, name.into()])).ok();
-    let times = || Some([time(CL_PROFILING_COMMAND_QUEUED)?, time(CL_PROFILING_COMMAND_START)?, time(CL_PROFILING_COMMAND_END)?]);
+    let status = query::number::<i32>(ask(
+        F::clGetEventInfo,
+        [event as u64, CL_EVENT_COMMAND_EXECUTION_STATUS.into()],
+    ))
+    .unwrap_or_else(|status| status);
+    let time =
+        |name: u32| query::number::<u64>(ask(F::clGetEventProfilingInfo, [event as u64, name.into()])).ok();
+    let times = || {
+        Some([
+            time(CL_PROFILING_COMMAND_QUEUED)?,
+            time(CL_PROFILING_COMMAND_START)?,
+            time(CL_PROFILING_COMMAND_END)?,
+        ])
+    };
     (status <= CL_COMPLETE).then(|| (status == CL_COMPLETE).then(times).flatten())
 }
 
 impl DeviceTime {
     pub fn new() -> Self {
-        Self { state: Lock::new(State::default()), event_positions: F::ALL.iter().map(|function| profiling::event_position(*function)).collect() }
+        Self {
+            state: Lock::new(State::default()),
+            event_positions: F::ALL.iter().map(|function| profiling::event_position(*function)).collect(),
+        }
     }
 
     pub fn before(&self, tracer: &Tracer, call: &mut Call, spare: &mut Spare) -> Option<i32> {
         // An event that we hold may hold its queue, context, kernel and buffers in turn.
-        let is_count = matches!(call.args, [_, name, _, _, _] if crate::api::constant(Type::Uint.narrow(*name)).is_some_and(|named| named.name.ends_with("_REFERENCE_COUNT")));
+        let is_count = matches!(call.args, [_, name, _, _, _] if crate::api::constant(Type::Uint.narrow(*name)).is_some_and(|named| named.name.text().ends_with("_REFERENCE_COUNT")));
         if is_count || (call.plan.reference_change < 0 && call.function != F::clReleaseEvent) {
             self.collect(tracer, is_count);
         }
-        profiling::before(call, spare, self.event_positions[call.function as usize].filter(|_| tracer.selects(call)))
+        profiling::before(
+            call,
+            spare,
+            self.event_positions[call.function as usize].filter(|_| tracer.selects(call)),
+        )
     }
 
     /// `time` is when the call began and ended, if it is traced.
@@ -113,10 +131,22 @@ impl DeviceTime {
             objects::find(event).inspect(|record| record.set(HELD, true));
         }
         // A command buffer may be enqueued without naming its queue.
-        let queue = Some(queue).filter(|queue| queue.object() == crate::api::Object::Queue).or(queue.parent.get()).map_or(0, |queue| queue.serial.load(Relaxed));
-        let kernel = call.record("kernel").and_then(|kernel| kernel.title.get());
+        let queue = Some(queue)
+            .filter(|queue| queue.object() == crate::api::Object::Queue)
+            .or(queue.parent.get())
+            .map_or(0, |queue| queue.serial.load(Relaxed));
+        let kernel = call.record(P::kernel).and_then(|kernel| kernel.title.get());
         let bytes = tracer.functions[call.function as usize].moves.bytes(call);
-        Some(Command { event, function: call.function, kernel, platform, queue, thread: tracer.thread().id.get(), call: time, bytes })
+        Some(Command {
+            event,
+            function: call.function,
+            kernel,
+            platform,
+            queue,
+            thread: tracer.thread().id.get(),
+            call: time,
+            bytes,
+        })
     }
 
     /// Reports and releases the commands that are over. Unless `is_thorough`, it stops in each queue at the
@@ -125,7 +155,9 @@ impl DeviceTime {
         let queues = std::mem::take(&mut self.state.lock()?.pending);
         for (queue, mut commands) in queues {
             let mut running = Vec::new();
-            while let Some(command) = (is_thorough || running.is_empty()).then(|| commands.pop_front()).flatten() {
+            while let Some(command) =
+                (is_thorough || running.is_empty()).then(|| commands.pop_front()).flatten()
+            {
                 let Some(times) = poll(command.event) else {
                     running.push(command);
                     continue;
@@ -150,7 +182,11 @@ impl DeviceTime {
         match tracer.view {
             View::Summary => {
                 let key = (command.platform.driver.name.as_str(), Shown(command.name()).to_string());
-                self.state.lock()?.totals.entry(key).or_default().count(length, times.is_none(), command.bytes);
+                self.state.lock()?.totals.entry(key).or_default().count(
+                    length,
+                    times.is_none(),
+                    command.bytes,
+                );
             }
             View::Timeline => {
                 let place = self.state.lock()?.tracks.place(command, times?);
@@ -158,7 +194,11 @@ impl DeviceTime {
             }
             _ => {
                 let queue = format!("queue#{}", command.queue);
-                let fields = [("queue", Field::Name(queue.as_bytes())), ("command", Field::Name(command.name())), ("device_ns", Field::Number(times.and(Some(length))?))];
+                let fields = [
+                    ("queue", Field::Name(queue.as_bytes())),
+                    ("command", Field::Name(command.name())),
+                    ("device_ns", Field::Number(times.and(Some(length))?)),
+                ];
                 tracer.note("device time", Some(command.platform), &fields, None);
             }
         }

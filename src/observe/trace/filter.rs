@@ -17,10 +17,16 @@ impl Filter {
     /// A term that matches some function is about functions, and any other is about drivers.
     pub fn new() -> Self {
         let terms = Selection::parse(&settings::CLMUX_TRACE_ONLY.text().unwrap_or_default());
-        let split = |terms: Vec<String>| terms.into_iter().partition(|term| F::ALL.iter().any(|function| pattern::matches(term, function.name())));
+        let split = |terms: Vec<String>| {
+            terms
+                .into_iter()
+                .partition(|term| F::ALL.iter().any(|function| pattern::matches(term, function.name())))
+        };
         let ((keep, keep_drivers), (drop, drop_drivers)) = (split(terms.keep), split(terms.drop));
         let selection = Selection { keep, drop };
-        let functions = F::ALL.iter().map(|function| selection.rank(|term| pattern::matches(term, function.name())).is_some());
+        let functions = F::ALL
+            .iter()
+            .map(|function| selection.rank(|term| pattern::matches(term, function.name())).is_some());
         Self { functions: functions.collect(), drivers: Selection { keep: keep_drivers, drop: drop_drivers } }
     }
 
@@ -39,7 +45,12 @@ impl Filter {
         let unknown = crate::text::list(unknown.map(|term| format!("\"{}\"", crate::text::shown(term))));
         if !unknown.is_empty() {
             let setting = &settings::CLMUX_TRACE_ONLY;
-            log::say(format_args!("{}: nothing matches {unknown}; valid: {} ({})", setting.name, setting.values, crate::text::list(names())));
+            log::say(format_args!(
+                "{}: nothing matches {unknown}; valid: {} ({})",
+                setting.name,
+                setting.values,
+                crate::text::list(names())
+            ));
         }
     }
 }

@@ -46,12 +46,11 @@ pub fn duration(line: &mut Line, nanoseconds: u64) {
     line.push(unit);
 }
 
-/// Writes nanoseconds as the microseconds of a Chrome trace.
-#[inline(always)]
-pub fn microseconds(line: &mut Line, nanoseconds: u64) {
-    line.number(nanoseconds / 1000);
+/// Writes a number with three decimals, such as nanoseconds as the microseconds of a Chrome trace.
+pub fn thousandths(line: &mut Line, value: u64) {
+    line.number(value / 1000);
     line.push(".");
-    line.digits(nanoseconds % 1000, 3);
+    line.digits(value % 1000, 3);
 }
 
 impl Layout {
@@ -71,7 +70,9 @@ impl Layout {
     /// A driver's part of the head. `number` picks its colour.
     pub fn driver(self, name: &str, number: usize) -> String {
         match self {
-            Self::Text { has_colour: true } => format!("\x1b[{}m{name}\x1b[0m ", [36, 32, 35, 33, 34, 96, 92, 95][number % 8]),
+            Self::Text { has_colour: true } => {
+                format!("\x1b[{}m{name}\x1b[0m ", [36, 32, 35, 33, 34, 96, 92, 95][number % 8])
+            }
             Self::Text { has_colour: false } => format!("{name} "),
             Self::Json => format!(",\"driver\":{}", Json(name.as_bytes())),
             Self::Timeline => format!(",\"cat\":{}", Json(name.as_bytes())),
@@ -144,16 +145,25 @@ impl Layout {
         let mark = match call.intervention {
             Some(Intervention::Refused) => Some("refused"),
             Some(Intervention::Injected) => Some("injected"),
-            _ => None,
+            None => None,
         };
         match self {
-            Self::Text { has_colour } => text_outcome(Writer(line), call, keys, mark, time, has_colour && call.has_failed()),
+            Self::Text { has_colour } => {
+                text_outcome(Writer(line), call, keys, mark, time, has_colour && call.has_failed())
+            }
             _ => self.json_outcome(Writer(line), call, keys, mark, time),
         }
     }
 
     #[inline(always)]
-    fn json_outcome(self, mut out: Writer<true>, call: &Call, keys: &Keys, mark: Option<&str>, time: Option<(u64, u64)>) {
+    fn json_outcome(
+        self,
+        mut out: Writer<true>,
+        call: &Call,
+        keys: &Keys,
+        mark: Option<&str>,
+        time: Option<(u64, u64)>,
+    ) {
         out.outputs(call, keys);
         if self == Self::Json {
             out.0.close();
@@ -186,11 +196,11 @@ impl Layout {
         } else {
             line.close();
             line.push(",\"ts\":");
-            microseconds(line, start);
+            thousandths(line, start);
             match length {
                 Some(length) => {
                     line.push(",\"ph\":\"X\",\"dur\":");
-                    microseconds(line, length);
+                    thousandths(line, length);
                 }
                 None => line.push(",\"ph\":\"i\",\"s\":\"t\""),
             }
@@ -201,7 +211,14 @@ impl Layout {
 }
 
 #[inline(always)]
-fn text_outcome(mut out: Writer<false>, call: &Call, keys: &Keys, mark: Option<&str>, time: Option<(u64, u64)>, is_red: bool) {
+fn text_outcome(
+    mut out: Writer<false>,
+    call: &Call,
+    keys: &Keys,
+    mark: Option<&str>,
+    time: Option<(u64, u64)>,
+    is_red: bool,
+) {
     out.outputs(call, keys);
     out.0.push(") = ");
     if is_red {

@@ -117,8 +117,8 @@ impl Line {
     #[inline(always)]
     pub fn number(&mut self, value: u64) {
         match value {
-            0..10 => self.digits(value, 1),
-            10..100 => self.digits(value, 2),
+            0..10 => self.push([b'0' + value as u8]),
+            10..100 => self.push([b'0' + value as u8 / 10, b'0' + value as u8 % 10]),
             _ => self.long_number(value),
         }
     }

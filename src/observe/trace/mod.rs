@@ -16,14 +16,13 @@ mod threads;
 mod timeline;
 mod values;
 
-pub use profiling::Spare;
-
-use super::call::Call;
-use crate::api::F;
+use super::call::{Call, positions};
+use crate::api::{F, Type};
 use crate::driver::{DRIVERS, Driver, Platform};
 use crate::{log, os, settings};
 use layout::{Head, Layout};
 use line::{Line, Seam, Snippet};
+use profiling::Spare;
 use sink::{Sink, Ticket};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use threads::{Lane, Thread};
@@ -70,51 +69,48 @@ pub struct Tracer {
     has_named_process: AtomicBool,
 }
 
-/// A traced call between `begin` and `finish`.
+/// What the tracer keeps about one call. It is filled in place: moving it costs as much as a summary.
+#[derive(Default)]
 pub struct Flight {
-    thread: &'static Thread,
-    lane: &'static Lane,
-    /// When the driver got it, and gave it back.
+    spare: Spare,
+    /// Unset if the call is not traced.
+    on: Option<(&'static Thread, &'static Lane)>,
+    /// When the driver got the call, and gave it back.
     start: u64,
     end: u64,
-    record: Option<Pending>,
-}
-
-/// The record of a call in flight. Dropping it, as an exception from a callback would, takes it off the thread.
-struct Pending {
-    thread: &'static Thread,
-    depth: usize,
+    /// The record, if the view has one.
     line: Option<Box<Line>>,
-    /// Where the inputs end.
+    depth: usize,
     inputs_end: Seam,
     ticket: Option<Ticket>,
     is_offered: bool,
 }
 
-impl Pending {
-    #[inline(always)]
-    fn withdraw(&mut self) {
-        if std::mem::take(&mut self.is_offered) {
-            self.thread.slots[self.depth].withdraw();
-        }
-    }
-}
-
-impl Drop for Pending {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.withdraw();
-        self.thread.depth.set(self.depth);
-        if let Some(line) = self.line.take() {
-            self.thread.keep_line(self.depth, line);
-        }
-    }
-}
-
 impl Flight {
     #[inline(always)]
     pub fn stop_clock(&mut self) {
-        self.end = self.thread.clock.now();
+        if let Some((thread, _)) = self.on {
+            self.end = thread.clock.now();
+        }
+    }
+
+    #[inline(always)]
+    fn withdraw(&mut self) {
+        if let (true, Some((thread, _))) = (std::mem::take(&mut self.is_offered), self.on) {
+            thread.slots[self.depth].withdraw();
+        }
+    }
+}
+
+/// This also runs when an exception from a callback passes through the call.
+impl Drop for Flight {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.withdraw();
+        if let (Some(line), Some((thread, _))) = (self.line.take(), self.on) {
+            thread.depth.set(self.depth);
+            thread.keep_line(self.depth, line);
+        }
     }
 }
 
@@ -126,9 +122,16 @@ impl Tracer {
         let layout = match view {
             View::Json => Layout::Json,
             View::Timeline => Layout::Timeline,
-            _ => Layout::Text { has_colour: sink.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) },
+            _ => Layout::Text {
+                has_colour: sink.is_terminal()
+                    && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+            },
         };
-        let prepare = |function: &F| Function { name: layout.name(function.name()), keys: arguments::keys(*function, layout.is_json()), moves: summary::Moves::of(*function) };
+        let prepare = |function: &F| Function {
+            name: layout.name(function.name()),
+            keys: arguments::keys(*function, layout.is_json()),
+            moves: summary::Moves::of(*function),
+        };
         os::clock::start();
         let tracer = Self {
             view,
@@ -160,7 +163,11 @@ impl Tracer {
         if self.view == View::Timeline {
             if !self.has_named_process.swap(true, Relaxed) {
                 let _cancel = os::Uncancellable::new();
-                self.name_track("process_name", os::process_id(), std::fs::read("/proc/self/comm").unwrap_or_default().trim_ascii_end());
+                self.name_track(
+                    "process_name",
+                    os::process_id(),
+                    std::fs::read("/proc/self/comm").unwrap_or_default().trim_ascii_end(),
+                );
             }
             self.name_track("thread_name", thread.id.get(), &os::thread_name());
         }
@@ -169,7 +176,10 @@ impl Tracer {
     #[inline(always)]
     fn lane(&self, thread: &Thread, platform: Option<&'static Platform>) -> &'static Lane {
         let driver = platform.map(|platform| platform.driver);
-        let known = thread.lanes.iter_own().find(|lane| lane.driver.map(std::ptr::from_ref) == driver.map(std::ptr::from_ref));
+        let known = thread
+            .lanes
+            .iter_own()
+            .find(|lane| lane.driver.map(std::ptr::from_ref) == driver.map(std::ptr::from_ref));
         known.unwrap_or_else(|| self.new_lane(thread, driver))
     }
 
@@ -177,8 +187,14 @@ impl Tracer {
     fn new_lane(&self, thread: &Thread, driver: Option<&'static Driver>) -> &'static Lane {
         let name = driver.map_or(filter::LOADER, |driver| &driver.name);
         let number = DRIVERS.iter().skip_while(|other| other.name != name).count();
-        let tallies = F::ALL.iter().filter(|_| self.view == View::Summary).map(|_| Default::default()).collect();
-        thread.lanes.push(Lane { driver, label: self.layout.driver(name, number), is_selected: self.filter.has_driver(name), tallies })
+        let tallies =
+            F::ALL.iter().filter(|_| self.view == View::Summary).map(|_| Default::default()).collect();
+        thread.lanes.push(Lane {
+            driver,
+            label: self.layout.driver(name, number),
+            is_selected: self.filter.has_driver(name),
+            tallies,
+        })
     }
 
     #[inline(always)]
@@ -192,79 +208,97 @@ impl Tracer {
 
     /// Changes a call where the trace needs that, or gives the status with which to answer it here.
     #[inline(always)]
-    pub fn adjust(&self, call: &mut Call, spare: &mut Spare) -> Option<i32> {
-        if matches!(call.function, F::clCreateContext | F::clCreateContextFromType) && self.view != View::Summary {
+    pub fn adjust(&self, call: &mut Call, flight: &mut Flight) -> Option<i32> {
+        if matches!(call.function, F::clCreateContext | F::clCreateContextFromType)
+            && self.view != View::Summary
+        {
             notes::listen_in(call);
         }
-        self.device.as_ref()?.before(self, call, spare)
+        self.device.as_ref()?.before(self, call, &mut flight.spare)
     }
 
     #[inline(always)]
-    pub fn begin(&self, call: &Call) -> Option<Flight> {
-        if self.view == View::Errors || !self.filter.has_function(call.function) {
-            return None;
+    pub fn begin(&self, call: &Call, flight: &mut Flight) {
+        if self.view != View::Errors && self.take_off(call, flight) {
+            flight.start = flight.on.map_or(0, |(thread, _)| thread.clock.now());
+        }
+    }
+
+    /// Says whether the call is traced, and begins its record if it has one.
+    #[inline(always)]
+    fn take_off(&self, call: &Call, flight: &mut Flight) -> bool {
+        if !self.filter.has_function(call.function) {
+            return false;
         }
         let thread = self.thread();
-        let lane = Some(self.lane(thread, call.platform)).filter(|lane| lane.is_selected)?;
-        let record = (self.view != View::Summary).then(|| self.open_record(call, thread, lane));
-        Some(Flight { thread, lane, start: thread.clock.now(), end: 0, record })
+        let lane = self.lane(thread, call.platform);
+        if lane.is_selected {
+            flight.on = Some((thread, lane));
+            if self.view != View::Summary {
+                self.open_record(call, flight, thread, lane);
+            }
+        }
+        lane.is_selected
     }
 
     /// Lays out a record as far as the inputs, and makes sure that it outlives a crash.
     #[inline(never)]
-    fn open_record(&self, call: &Call, thread: &'static Thread, lane: &Lane) -> Pending {
-        let depth = thread.depth.replace(thread.depth.get() + 1);
-        let mut pending = Pending { thread, depth, line: None, inputs_end: Seam::default(), ticket: None, is_offered: false };
-        let line = pending.line.insert(thread.take_line(depth));
+    fn open_record(&self, call: &Call, flight: &mut Flight, thread: &'static Thread, lane: &Lane) {
+        flight.depth = thread.depth.replace(thread.depth.get() + 1);
+        let line = flight.line.insert(thread.take_line(flight.depth));
         let function = &self.functions[call.function as usize];
         let now = if self.view == View::Timeline { 0 } else { thread.clock.now() };
         self.layout.head(line, &self.head(&function.name, thread, lane, now));
         self.layout.inputs(line, call, &function.keys);
-        pending.inputs_end = line.end();
+        flight.inputs_end = line.end();
         if matches!(self.view, View::Calls | View::Json) {
             self.layout.in_flight(line);
-            let has_outputs = call.function.row().result != crate::api::Type::Status || super::call::positions(call.plan.outputs).any(|at| call.args[at] != 0);
-            pending.ticket = self.sink.reserve(line, if has_outputs { 160 } else { 32 });
-            if let (None, Some(slot)) = (&pending.ticket, thread.slots.get(depth)) {
+            let has_outputs = call.function.row().result != Type::Status
+                || positions(call.plan.outputs).any(|at| call.args[at] != 0);
+            self.sink.reserve(line, if has_outputs { 160 } else { 32 }, &mut flight.ticket);
+            if let (None, Some(slot)) = (&flight.ticket, thread.slots.get(flight.depth)) {
                 self.sink.watch(thread, now);
-                // SAFETY: `Pending` withdraws the offer before the line changes or goes.
+                // SAFETY: `Flight` withdraws the offer before the line changes or goes.
                 unsafe { slot.offer(self.sink.for_stream(line)) };
-                pending.is_offered = true;
+                flight.is_offered = true;
             }
         }
-        pending
     }
 
     #[inline(never)]
-    fn close_record(&self, call: &Call, mut pending: Pending, time: Option<(u64, u64)>) {
-        pending.withdraw();
-        let Some(line) = &mut pending.line else { return };
+    fn close_record(&self, call: &Call, flight: &mut Flight) {
+        flight.withdraw();
+        let Some(line) = &mut flight.line else { return };
         if self.view != View::Timeline {
-            line.rewind(pending.inputs_end);
+            line.rewind(flight.inputs_end);
         }
+        let time = (self.view != View::Errors).then_some((flight.start, flight.end - flight.start));
         self.layout.outcome(line, call, &self.functions[call.function as usize].keys, time);
-        self.sink.complete(line, pending.ticket.take(), pending.inputs_end.at);
+        self.sink.complete(line, flight.ticket.as_ref(), flight.inputs_end.at);
         if call.has_failed() {
             self.explain(call);
         }
     }
 
     #[inline(always)]
-    pub fn finish(&self, call: &Call, flight: Option<Flight>, spare: &Spare) {
+    pub fn finish(&self, call: &Call, flight: &mut Flight) {
         if let Some(device) = &self.device {
-            device.after(self, call, spare, flight.as_ref().map(|flight| (flight.start, flight.end)));
+            device.after(self, call, &flight.spare, flight.on.map(|_| (flight.start, flight.end)));
         }
-        match flight {
-            Some(Flight { start, end, record: Some(record), .. }) => self.close_record(call, record, Some((start, end - start))),
-            Some(Flight { start, end, lane, .. }) => {
+        match (self.view, flight.on) {
+            (View::Summary, Some((_, lane))) => {
                 let index = call.function as usize;
-                lane.tallies[index].count(end - start, call.has_failed(), self.functions[index].moves.bytes(call));
+                lane.tallies[index].count(
+                    flight.end - flight.start,
+                    call.has_failed(),
+                    self.functions[index].moves.bytes(call),
+                );
             }
-            None if self.view == View::Errors && call.has_failed() && self.selects(call) => {
-                let thread = self.thread();
-                self.close_record(call, self.open_record(call, thread, self.lane(thread, call.platform)), None);
+            (View::Errors, _) if call.has_failed() && self.take_off(call, flight) => {
+                self.close_record(call, flight)
             }
-            None => {}
+            (_, Some(_)) => self.close_record(call, flight),
+            (_, None) => {}
         }
     }
 
@@ -290,7 +324,10 @@ impl Tracer {
         if self.view == View::Summary {
             let device = self.device.as_ref().map(device::DeviceTime::take_totals).unwrap_or_default();
             let tables = [("calls", "function", summary::calls()), ("device time", "command", device)];
-            let tables = tables.iter().filter(|table| !table.2.is_empty()).flat_map(|(title, what, rows)| summary::table(title, what, rows));
+            let tables = tables
+                .iter()
+                .filter(|table| !table.2.is_empty())
+                .flat_map(|(title, what, rows)| summary::table(title, what, rows));
             let mut line = Line::default();
             tables.for_each(|text| line.push(["\n", &text].concat()));
             if !line.bytes().is_empty() {

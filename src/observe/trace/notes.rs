@@ -4,7 +4,7 @@ use super::layout::Layout;
 use super::line::Line;
 use super::values::Writer;
 use super::{Tracer, View};
-use crate::api::{F, constants::*, query};
+use crate::api::{F, P, constants::*, query};
 use crate::driver::Platform;
 use crate::observe::call::{Call, ask, ask_handles};
 use crate::observe::tracking;
@@ -40,7 +40,13 @@ impl<const JSON: bool> Writer<'_, JSON> {
 
 impl Tracer {
     /// Writes a note. For people, `text` follows on lines of its own, each behind a bar.
-    pub(super) fn note(&self, title: &str, platform: Option<&'static Platform>, fields: &[(&str, Field)], text: Option<&[u8]>) {
+    pub(super) fn note(
+        &self,
+        title: &str,
+        platform: Option<&'static Platform>,
+        fields: &[(&str, Field)],
+        text: Option<&[u8]>,
+    ) {
         let (thread, mut line) = (self.thread(), Line::default());
         let (lane, now) = (self.lane(thread, platform), thread.clock.now());
         if !lane.is_selected || self.view == View::Summary {
@@ -64,7 +70,9 @@ impl Tracer {
             line.push(if fields.is_empty() { "" } else { " " });
             Writer::<false>(&mut line).fields(fields);
             let text = text.unwrap_or_default().trim_ascii_end();
-            for part in text[..text.len().min(MAX_NOTE)].split(|byte| *byte == b'\n').filter(|_| !text.is_empty()) {
+            for part in
+                text[..text.len().min(MAX_NOTE)].split(|byte| *byte == b'\n').filter(|_| !text.is_empty())
+            {
                 line.push(format!("\n    | {}", Shown(part.trim_ascii_end())));
             }
             line.push(if text.len() > MAX_NOTE { "...[cut]" } else { "" });
@@ -85,20 +93,42 @@ impl Tracer {
         };
         let was_tried = matches!(
             call.status,
-            CL_BUILD_PROGRAM_FAILURE | CL_COMPILE_PROGRAM_FAILURE | CL_LINK_PROGRAM_FAILURE | CL_INVALID_BUILD_OPTIONS | CL_INVALID_COMPILER_OPTIONS | CL_INVALID_LINKER_OPTIONS | CL_INVALID_BINARY
+            CL_BUILD_PROGRAM_FAILURE
+                | CL_COMPILE_PROGRAM_FAILURE
+                | CL_LINK_PROGRAM_FAILURE
+                | CL_INVALID_BUILD_OPTIONS
+                | CL_INVALID_COMPILER_OPTIONS
+                | CL_INVALID_LINKER_OPTIONS
+                | CL_INVALID_BINARY
         );
         if program != 0 && was_tried {
             for device in ask_handles(F::clGetProgramInfo, program, CL_PROGRAM_DEVICES) {
-                let log = query::string(ask(F::clGetProgramBuildInfo, [program as u64, device as u64, CL_PROGRAM_BUILD_LOG.into()])).unwrap_or_default();
+                let log = query::string(ask(
+                    F::clGetProgramBuildInfo,
+                    [program as u64, device as u64, CL_PROGRAM_BUILD_LOG.into()],
+                ))
+                .unwrap_or_default();
                 if !log.trim_ascii().is_empty() {
-                    self.note("build log", call.platform, &[("program", Field::Object(program)), ("device", Field::Object(device))], Some(&log));
+                    self.note(
+                        "build log",
+                        call.platform,
+                        &[("program", Field::Object(program)), ("device", Field::Object(device))],
+                        Some(&log),
+                    );
                 }
             }
         }
         let has_slot = call.status == CL_INVALID_OPERATION && call.function.row().export.is_some();
-        let owner = call.subject.filter(|_| has_slot).and_then(|subject| tracking::owner_of(subject.handle.load(std::sync::atomic::Ordering::Relaxed)));
+        let owner = call.subject.filter(|_| has_slot).and_then(|subject| {
+            tracking::owner_of(subject.handle.load(std::sync::atomic::Ordering::Relaxed))
+        });
         if let Some(Err(fault)) = owner.map(|owner| owner.vet(call.function)) {
-            self.note("loader", call.platform, &[], Some(format!("this driver has no {}: {fault}", call.function.name()).as_bytes()));
+            self.note(
+                "loader",
+                call.platform,
+                &[],
+                Some(format!("this driver has no {}: {fault}", call.function.name()).as_bytes()),
+            );
         }
     }
 }
@@ -107,14 +137,21 @@ type Notify = unsafe extern "C-unwind" fn(*const c_char, usize, usize, usize);
 
 /// The programs' callbacks that have a listener in front of them. The listener's own address says which
 /// one it stands for, so the program's `user_data` goes through untouched and nothing needs freeing.
-static CALLBACKS: [OnceLock<(usize, &Platform)>; LISTENERS.len()] = [const { OnceLock::new() }; LISTENERS.len()];
+static CALLBACKS: [OnceLock<(usize, &Platform)>; LISTENERS.len()] =
+    [const { OnceLock::new() }; LISTENERS.len()];
 
 macro_rules! listeners {
     ($($which:literal)*) => { [$(listen::<$which>),*] };
 }
-const LISTENERS: [Notify; 32] = listeners!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
+const LISTENERS: [Notify; 32] =
+    listeners!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
 
-unsafe extern "C-unwind" fn listen<const WHICH: usize>(message: *const c_char, private: usize, size: usize, data: usize) {
+unsafe extern "C-unwind" fn listen<const WHICH: usize>(
+    message: *const c_char,
+    private: usize,
+    size: usize,
+    data: usize,
+) {
     // SAFETY: these are the driver's arguments.
     unsafe { hear(WHICH, message, private, size, data) }
 }
@@ -125,14 +162,17 @@ unsafe fn hear(which: usize, message: *const c_char, private: usize, size: usize
     // SAFETY: the driver passes a C string, and the program's callback has this signature.
     unsafe {
         let text = message.as_ref().map(|message| CStr::from_ptr(message).to_bytes());
-        contained(|| crate::observe::tracer().inspect(|tracer| tracer.note("context message", Some(platform), &[], text)));
+        contained(|| {
+            crate::observe::tracer()
+                .inspect(|tracer| tracer.note("context message", Some(platform), &[], text))
+        });
         std::mem::transmute::<usize, Notify>(callback)(message, private, size, data);
     }
 }
 
 /// Puts a listener in front of a new context's error callback.
 pub fn listen_in(call: &mut Call) -> Option<()> {
-    let (at, platform) = (call.function.position("pfn_notify")?, call.platform?);
+    let (at, platform) = (call.function.position(P::pfn_notify)?, call.platform?);
     let callback = Some(call.args[at] as usize).filter(|callback| *callback != 0)?;
     let is_ours = |known: &(usize, &Platform)| known.0 == callback && known.1.handle == platform.handle;
     let which = CALLBACKS.iter().position(|slot| is_ours(slot.get_or_init(|| (callback, platform))))?;

@@ -1,7 +1,7 @@
 //! For `CLMUX_TRACE_DEVICE`: makes every queue profile and every command give an event, and hides both
 //! from the program.
 
-use crate::api::{F, Type, constants::*, query};
+use crate::api::{F, P, Type, constants::*, query};
 use crate::observe::call::{Array, Call, ask, properties, property_words};
 use crate::observe::objects::{self, TABLE};
 use crate::observe::record::{HELD, HIDES_PROFILING};
@@ -16,7 +16,7 @@ pub struct Spare {
 
 /// The position of the event of a call that enqueues a command.
 pub fn event_position(function: F) -> Option<usize> {
-    function.position("event").filter(|_| function.name().starts_with("clEnqueue"))
+    function.position(P::event).filter(|_| function.name().starts_with("clEnqueue"))
 }
 
 /// The program's property list, with its closing zero if it has one.
@@ -28,12 +28,14 @@ fn given_properties(call: &Call) -> Vec<u64> {
 
 fn add_profiling(call: &mut Call, spare: &mut Spare) {
     let is_list = call.function != F::clCreateCommandQueue;
-    let mut words = if is_list { given_properties(call) } else { vec![CL_QUEUE_PROPERTIES.into(), call.args[2], 0] };
+    let mut words =
+        if is_list { given_properties(call) } else { vec![CL_QUEUE_PROPERTIES.into(), call.args[2], 0] };
     words.pop();
-    let at = words.chunks(2).position(|pair| pair[0] == u64::from(CL_QUEUE_PROPERTIES)).unwrap_or_else(|| {
-        words.extend([CL_QUEUE_PROPERTIES.into(), 0]);
-        words.len() / 2 - 1
-    });
+    let at =
+        words.chunks(2).position(|pair| pair[0] == u64::from(CL_QUEUE_PROPERTIES)).unwrap_or_else(|| {
+            words.extend([CL_QUEUE_PROPERTIES.into(), 0]);
+            words.len() / 2 - 1
+        });
     let bits = &mut words[2 * at + 1];
     if *bits & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE) == 0 {
         *bits |= CL_QUEUE_PROFILING_ENABLE;
@@ -57,9 +59,21 @@ pub fn before(call: &mut Call, spare: &mut Spare, event_at: Option<usize>) -> Op
             // A driver that does not know the query says so itself.
             query::bytes(ask(call.function, [call.args[0], call.args[1]])).ok()?;
             // SAFETY: the program's promise about its buffer.
-            return Some(unsafe { query::give_bytes(&given.0, call.args[2] as usize, call.args[3] as usize, call.passed[4] as usize) });
+            return Some(unsafe {
+                query::give_bytes(
+                    &given.bytes,
+                    call.args[2] as usize,
+                    call.args[3] as usize,
+                    call.passed[4] as usize,
+                )
+            });
         }
-        (F::clCreateCommandQueue | F::clCreateCommandQueueWithProperties | F::clCreateCommandQueueWithPropertiesKHR, _) => add_profiling(call, spare),
+        (
+            F::clCreateCommandQueue
+            | F::clCreateCommandQueueWithProperties
+            | F::clCreateCommandQueueWithPropertiesKHR,
+            _,
+        ) => add_profiling(call, spare),
         _ => {}
     }
     None
@@ -68,9 +82,12 @@ pub fn before(call: &mut Call, spare: &mut Spare, event_at: Option<usize>) -> Op
 /// Takes our part out of what a successful call has given the program.
 pub fn after(call: &Call, spare: &Spare) -> Option<()> {
     if spare.properties.is_some() {
-        let given = if call.function == F::clCreateCommandQueue { Vec::new() } else { given_properties(call) };
+        let given =
+            if call.function == F::clCreateCommandQueue { Vec::new() } else { given_properties(call) };
         let queue = objects::find(call.result)?;
-        queue.properties.set(Some(TABLE.lock()?.intern(&given.into_iter().flat_map(u64::to_ne_bytes).collect::<Vec<u8>>())));
+        queue.properties.set(Some(
+            TABLE.lock()?.intern(&given.into_iter().flat_map(u64::to_ne_bytes).collect::<Vec<u8>>()),
+        ));
         queue.set(HIDES_PROFILING, true);
         return Some(());
     }

@@ -4,9 +4,9 @@ use super::filter::LOADER;
 use super::layout;
 use super::line::Line;
 use super::threads::THREADS;
-use crate::api::{Count, F, Type, constants::CL_IMAGE_ELEMENT_SIZE, query};
+use crate::api::{Count, F, P, Type, constants::CL_IMAGE_ELEMENT_SIZE, query};
 use crate::observe::call::{Call, ask};
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// One thread writes a tally, so it needs no atomic additions; the atomics let the report read it.
@@ -35,14 +35,21 @@ impl Tally {
     }
 
     pub fn merge(&self, other: &Self) {
-        [(&self.calls, &other.calls), (&self.errors, &other.errors), (&self.total, &other.total), (&self.bytes, &other.bytes)]
-            .into_iter()
-            .for_each(|(sum, part)| add(sum, part.load(Relaxed)));
+        [
+            (&self.calls, &other.calls),
+            (&self.errors, &other.errors),
+            (&self.total, &other.total),
+            (&self.bytes, &other.bytes),
+        ]
+        .into_iter()
+        .for_each(|(sum, part)| add(sum, part.load(Relaxed)));
         self.longest.fetch_max(other.longest.load(Relaxed), Relaxed);
     }
 
     pub fn clear(&self) {
-        [&self.calls, &self.errors, &self.total, &self.longest, &self.bytes].into_iter().for_each(|counter| counter.store(0, Relaxed));
+        [&self.calls, &self.errors, &self.total, &self.longest, &self.bytes]
+            .into_iter()
+            .for_each(|counter| counter.store(0, Relaxed));
     }
 }
 
@@ -57,10 +64,14 @@ pub enum Moves {
 
 impl Moves {
     pub fn of(function: F) -> Self {
-        let name = function.name().to_lowercase();
-        let moves = name.starts_with("clenqueue") && ["read", "write", "copy", "cpy", "fill", "memset", "map"].iter().any(|verb| name.contains(verb));
-        let image = ["image", "src_image", "dst_image"].iter().find_map(|param| function.position(param));
-        match (function.position("size"), function.position("region")) {
+        let name = function.name().to_ascii_lowercase();
+        let moves = name.starts_with("clenqueue")
+            && ["read", "write", "copy", "cpy", "fill", "memset", "map"]
+                .iter()
+                .any(|verb| name.contains(verb));
+        let image =
+            [P::image, P::src_image, P::dst_image].into_iter().find_map(|param| function.position(param));
+        match (function.position(P::size), function.position(P::region)) {
             (Some(size), _) if moves => Self::Size(size),
             (_, Some(region)) if moves => Self::Region(region, image),
             _ => Self::Nothing,
@@ -79,13 +90,16 @@ impl Moves {
 }
 
 fn region_bytes(call: &Call, at: usize, image: Option<usize>) -> u64 {
-    let pixel = image.map_or(1, |image| query::number::<usize>(ask(F::clGetImageInfo, [call.args[image], CL_IMAGE_ELEMENT_SIZE.into()])).unwrap_or(0));
+    let pixel = image.map_or(1, |image| {
+        query::number::<usize>(ask(F::clGetImageInfo, [call.args[image], CL_IMAGE_ELEMENT_SIZE.into()]))
+            .unwrap_or(0)
+    });
     let region = call.list(at, Type::Size, Count::Fixed(3)).filter(|region| region.address != 0);
     region.map_or(0, |region| region.values().fold(pixel as u64, u64::saturating_mul))
 }
 
 /// Tallies by driver and by what they count.
-pub type Rows = BTreeMap<(&'static str, String), Tally>;
+pub type Rows = HashMap<(&'static str, String), Tally>;
 
 /// Lays out rows by driver, the most time first.
 pub fn table(title: &str, what: &str, rows: &Rows) -> Vec<String> {
@@ -94,27 +108,49 @@ pub fn table(title: &str, what: &str, rows: &Rows) -> Vec<String> {
         layout::duration(&mut line, nanoseconds);
         String::from_utf8_lossy(line.bytes()).into_owned()
     };
-    let mut rows: Vec<_> = rows.iter().collect();
-    rows.sort_by_key(|((driver, _), tally)| (*driver, u64::MAX - tally.total.load(Relaxed)));
-    let mut cells = vec![["driver", what, "calls", "errors", "total", "mean", "longest", "bytes"].map(String::from)];
+    let rows = crate::sort::by_key(rows, |((driver, name), tally)| {
+        (*driver, u64::MAX - tally.total.load(Relaxed), name)
+    });
+    let mut cells =
+        vec![["driver", what, "calls", "errors", "total", "mean", "longest", "bytes"].map(String::from)];
     cells.extend(rows.into_iter().map(|((driver, name), tally)| {
-        let [calls, errors, total, longest, bytes] = [&tally.calls, &tally.errors, &tally.total, &tally.longest, &tally.bytes].map(|counter| counter.load(Relaxed));
-        [driver.to_string(), name.clone(), calls.to_string(), errors.to_string(), time(total), time(total / calls.max(1)), time(longest), bytes.to_string()]
+        let [calls, errors, total, longest, bytes] =
+            [&tally.calls, &tally.errors, &tally.total, &tally.longest, &tally.bytes]
+                .map(|counter| counter.load(Relaxed));
+        [
+            driver.to_string(),
+            name.clone(),
+            calls.to_string(),
+            errors.to_string(),
+            time(total),
+            time(total / calls.max(1)),
+            time(longest),
+            bytes.to_string(),
+        ]
     }));
-    let widths: [usize; 8] = std::array::from_fn(|column| cells.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let widths: [usize; 8] =
+        std::array::from_fn(|column| cells.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let lay_out = |row: &[String; 8]| {
-        let cell = |(column, (text, width)): (usize, (&String, usize))| if column < 2 { format!("{text:<width$}") } else { format!("{text:>width$}") };
+        let cell = |(column, (text, width)): (usize, (&String, usize))| {
+            if column < 2 { format!("{text:<width$}") } else { format!("{text:>width$}") }
+        };
         row.iter().zip(widths).enumerate().map(cell).collect::<Vec<_>>().join("  ")
     };
-    std::iter::once(format!("clmux: {title} of process {}", crate::os::process_id())).chain(cells.iter().map(lay_out)).collect()
+    std::iter::once(format!("clmux: {title} of process {}", crate::os::process_id()))
+        .chain(cells.iter().map(lay_out))
+        .collect()
 }
 
 /// The calls of all threads, living and ended.
 pub fn calls() -> Rows {
     let mut rows = Rows::new();
     for lane in THREADS.iter().flat_map(|thread| thread.lanes.iter()) {
-        for (function, tally) in F::ALL.iter().zip(&lane.tallies).filter(|(_, tally)| tally.calls.load(Relaxed) > 0) {
-            rows.entry((lane.driver.map_or(LOADER, |driver| &driver.name), function.name().into())).or_default().merge(tally);
+        for (function, tally) in
+            F::ALL.iter().zip(&lane.tallies).filter(|(_, tally)| tally.calls.load(Relaxed) > 0)
+        {
+            rows.entry((lane.driver.map_or(LOADER, |driver| &driver.name), function.name().into()))
+                .or_default()
+                .merge(tally);
         }
     }
     rows

@@ -67,7 +67,9 @@ impl Thread {
 
     #[cold]
     fn take() -> &'static Thread {
-        let free = THREADS.iter().find(|thread| !thread.is_taken.load(Relaxed) && !thread.is_taken.swap(true, Acquire));
+        let free = THREADS
+            .iter()
+            .find(|thread| !thread.is_taken.load(Relaxed) && !thread.is_taken.swap(true, Acquire));
         let thread = free.unwrap_or_else(|| {
             THREADS.push(Thread {
                 is_taken: AtomicBool::new(true),

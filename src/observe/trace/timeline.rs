@@ -5,12 +5,12 @@ use super::device::Command;
 use super::line::Line;
 use super::values::{MAX_STRING, Writer};
 use crate::os;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 /// A queue's tracks take thread ids from here on, which Linux never gives out.
 const FIRST_TRACK: u32 = 1 << 23;
 
-/// How many queues' tracks are remembered. An older queue that is used again gets a new track.
+/// How many queues' tracks are remembered. After that, a queue that is used again gets a new track.
 const MAX_QUEUES: usize = 4096;
 
 struct Queue {
@@ -22,7 +22,7 @@ struct Queue {
 
 #[derive(Default)]
 pub struct Tracks {
-    queues: BTreeMap<u64, Queue>,
+    queues: HashMap<u64, Queue>,
     tracks: u32,
     links: u64,
 }
@@ -39,13 +39,15 @@ pub struct Place {
 impl Tracks {
     pub fn place(&mut self, command: &Command, [queued, start, end]: [u64; 3]) -> Place {
         if self.queues.len() >= MAX_QUEUES {
-            self.queues.pop_first();
+            self.queues.clear();
         }
         // A command is queued during the call that enqueues it, which bounds the offset on both sides.
-        let [least, most] = [command.call.0, command.call.1].map(|time| i128::from(time) - i128::from(queued));
+        let [least, most] =
+            [command.call.0, command.call.1].map(|time| i128::from(time) - i128::from(queued));
         let queue = self.queues.entry(command.queue).or_insert(Queue { offset: least, tracks: Vec::new() });
         queue.offset = queue.offset.clamp(least, most.max(least));
-        let (start, length) = ((i128::from(start.max(queued)) + queue.offset) as u64, end.saturating_sub(start));
+        let (start, length) =
+            ((i128::from(start.max(queued)) + queue.offset) as u64, end.saturating_sub(start));
 
         let free = queue.tracks.iter().position(|(_, busy_until)| *busy_until <= start);
         let index = free.unwrap_or_else(|| {
@@ -88,12 +90,16 @@ impl Tracer {
     /// Draws a command on its queue's track, with an arrow from the call that enqueued it.
     pub(super) fn device_slice(&self, command: &Command, place: Place) {
         if place.is_new_track {
-            self.name_track("thread_name", place.track, format!("queue#{} ({})", command.queue, command.platform.driver.name).as_bytes());
+            self.name_track(
+                "thread_name",
+                place.track,
+                format!("queue#{} ({})", command.queue, command.platform.driver.name).as_bytes(),
+            );
         }
         let time = |out: &mut Writer<true>, key: &str, nanoseconds| {
             out.comma();
             out.key(key);
-            super::layout::microseconds(out.0, nanoseconds);
+            super::layout::thousandths(out.0, nanoseconds);
         };
         self.event("X", command.name(), place.track, |out| {
             out.0.push(",\"cat\":\"device\"");
@@ -103,7 +109,10 @@ impl Tracer {
         // An arrow binds to the slices that are open at its two times. Its id has to differ between processes.
         for (phase, track, at) in [("s", command.thread, command.call.0), ("f", place.track, place.start)] {
             self.event(phase, b"enqueue", track, |out| {
-                out.0.push(format!(",\"cat\":\"device\",\"bp\":\"e\",\"id\":{}", place.link << 22 | u64::from(os::process_id())));
+                out.0.push(format!(
+                    ",\"cat\":\"device\",\"bp\":\"e\",\"id\":{}",
+                    place.link << 22 | u64::from(os::process_id())
+                ));
                 time(out, "ts", at);
             });
         }

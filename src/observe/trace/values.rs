@@ -82,14 +82,19 @@ impl<const JSON: bool> Writer<'_, JSON> {
         while !bytes.is_empty() {
             let is_plain = |chunk: &&[u8]| chunk.iter().fold(true, |all, byte| all & text::is_plain(*byte));
             let whole_chunks = bytes.chunks(16).take_while(is_plain).map(<[u8]>::len).sum::<usize>();
-            let plain = whole_chunks + bytes[whole_chunks..].iter().take_while(|byte| text::is_plain(**byte)).count();
+            let plain =
+                whole_chunks + bytes[whole_chunks..].iter().take_while(|byte| text::is_plain(**byte)).count();
             let other = plain + bytes[plain..].iter().take_while(|byte| !text::is_plain(**byte)).count();
             for chunk in bytes[..plain].chunks(if JSON { 64 } else { usize::MAX }) {
                 self.seam();
                 self.0.push(chunk);
             }
             self.seam();
-            let _ = text::escape(&bytes[plain..other], if JSON { Context::Json } else { Context::Quoted }, self.0);
+            let _ = text::escape(
+                &bytes[plain..other],
+                if JSON { Context::Json } else { Context::Quoted },
+                self.0,
+            );
             bytes = &bytes[other..];
         }
     }
@@ -135,7 +140,12 @@ impl<const JSON: bool> Writer<'_, JSON> {
             out.0.number(record.serial.load(Relaxed));
             if let Some(title) = record.title.get() {
                 out.either(" \"", " \\\"");
-                out.characters(&title.0);
+                out.seam();
+                if title.is_plain {
+                    out.0.push(&title.bytes)
+                } else {
+                    out.characters(&title.bytes)
+                }
                 out.either("\"", "\\\"");
             }
         });
@@ -158,12 +168,16 @@ impl<const JSON: bool> Writer<'_, JSON> {
 
     #[inline]
     pub fn status(&mut self, status: i32) {
-        if status == 0 { self.either("CL_SUCCESS", "\"CL_SUCCESS\"") } else { self.named(status_name(status), status) }
+        if status == 0 {
+            self.either("CL_SUCCESS", "\"CL_SUCCESS\"")
+        } else {
+            self.named(status_name(status), status)
+        }
     }
 
     fn constant(&mut self, value: u64) {
         match constant(value) {
-            Some(named) => self.name(named.name),
+            Some(named) => self.name(named.name.text()),
             None if JSON || value == 0 => self.0.number(value),
             None => self.pointer(value),
         }
@@ -177,9 +191,11 @@ impl<const JSON: bool> Writer<'_, JSON> {
         }
         self.word(|out| {
             let mut rest = value;
-            for (bit, name) in group.members().iter().filter(|(bit, _)| bit.count_ones() == 1 && *bit as u64 & value != 0) {
+            for (bit, name) in
+                group.members().iter().filter(|(bit, _)| bit.count_ones() == 1 && *bit as u64 & value != 0)
+            {
                 rest &= !(*bit as u64);
-                out.0.push(name);
+                out.0.push(name.text());
                 out.seam();
                 out.0.push(if rest == 0 { "" } else { "|" });
             }
@@ -205,14 +221,15 @@ impl<const JSON: bool> Writer<'_, JSON> {
             Type::Byte | Type::Uint | Type::Size | Type::Ulong | Type::Handle(_) => self.value(kind, value),
             Type::Void => self.null(),
             Type::Int => self.0.signed((value as i32).into()),
-            Type::Float => {
-                let float = f32::from_bits(value as u32);
-                if float.is_finite() { self.0.push(float.to_string()) } else { self.name(&float.to_string()) }
-            }
+            Type::Float => match f32::from_bits(value as u32) {
+                // Only a sampler's levels of detail are floats. `std`'s formatting of them would add 30 KB.
+                float @ 0.0..1e9 => super::layout::thousandths(self.0, (f64::from(float) * 1e3 + 0.5) as u64),
+                _ => self.pointer(value),
+            },
             Type::Bool => self.named(["CL_FALSE", "CL_TRUE"].get(value as usize).copied(), value as i32),
             Type::Pointer => self.pointer(value),
             Type::String => self.c_string(value, None, MAX_STRING),
-            Type::Name => self.text(value as usize, kind.size()),
+            Type::Chars => self.text(value as usize, kind.size()),
             Type::Status => self.status(value as i32),
             Type::Execution if (value as i32) < 0 => self.status(value as i32),
             Type::Execution => self.value(Type::Enum(Group::ClCommandExecutionStatus), value),
@@ -231,7 +248,9 @@ impl<const JSON: bool> Writer<'_, JSON> {
                         out.comma();
                     }
                     out.key(name);
-                    Array { element, address: value as usize + offset, count: 1 }.values().for_each(|member| out.value(element, member));
+                    Array { element, address: value as usize + offset, count: 1 }
+                        .values()
+                        .for_each(|member| out.value(element, member));
                 }
             }),
         }
@@ -239,7 +258,12 @@ impl<const JSON: bool> Writer<'_, JSON> {
 
     /// A list of `count` items, of which `item` writes those that are shown.
     #[inline(always)]
-    pub fn items<T>(&mut self, items: impl Iterator<Item = T>, count: usize, mut item: impl FnMut(&mut Self, T)) {
+    pub fn items<T>(
+        &mut self,
+        items: impl Iterator<Item = T>,
+        count: usize,
+        mut item: impl FnMut(&mut Self, T),
+    ) {
         self.between(*b"[]", |out| {
             for (index, next) in items.take(MAX_ITEMS).enumerate() {
                 if index > 0 {
@@ -273,13 +297,23 @@ impl<const JSON: bool> Writer<'_, JSON> {
                     return out.null();
                 }
                 match constant(property.key) {
-                    Some(named) => out.key(named.name),
+                    Some(named) => out.key(named.name.text()),
                     None => out.key(&format!("{:#x}", property.key)),
                 }
                 // Only what fits a word can stand in a list, whatever the same name means as a query.
-                let fitting = |element: Type| if matches!(element, Type::Struct(_) | Type::Name | Type::String) { Type::Ulong } else { element };
+                let fitting = |element: Type| {
+                    if matches!(element, Type::Struct(_) | Type::Chars | Type::String) {
+                        Type::Ulong
+                    } else {
+                        element
+                    }
+                };
                 match (property.shape, property.values.values().next()) {
-                    (Shape::Many(element), _) => out.items(property.values.values(), property.values.count, |out, word| out.value(fitting(element), word)),
+                    (Shape::Many(element), _) => {
+                        out.items(property.values.values(), property.values.count, |out, word| {
+                            out.value(fitting(element), word)
+                        })
+                    }
                     (Shape::One(element), Some(word)) => out.value(fitting(element), word),
                     (_, Some(word)) => out.0.number(word),
                     (_, None) => out.null(),
@@ -302,7 +336,13 @@ impl<const JSON: bool> Writer<'_, JSON> {
             if size.is_power_of_two() && size <= 8 {
                 out.0.push("0x");
                 let position = |index| if cfg!(target_endian = "little") { index } else { size - 1 - index };
-                return out.0.hex(bytes.values().enumerate().fold(0, |value, (index, byte)| value | byte << (8 * position(index))), 2 * size);
+                return out.0.hex(
+                    bytes
+                        .values()
+                        .enumerate()
+                        .fold(0, |value, (index, byte)| value | byte << (8 * position(index))),
+                    2 * size,
+                );
             }
             out.0.push("bytes:");
             bytes.values().for_each(|byte| out.0.hex(byte, 2));
@@ -312,9 +352,14 @@ impl<const JSON: bool> Writer<'_, JSON> {
 
     /// A kernel's argument: the object that it is, or else its bytes.
     pub fn kernel_argument(&mut self, address: usize, size: usize) {
-        let handle = Array { element: Type::Pointer, address, count: usize::from(size == size_of::<usize>()) }.values().next();
+        let handle =
+            Array { element: Type::Pointer, address, count: usize::from(size == size_of::<usize>()) }
+                .values()
+                .next();
         match handle.and_then(|handle| objects::find(handle as usize)) {
-            Some(record) if matches!(record.object(), Object::Mem | Object::Sampler | Object::Queue) => self.object(record),
+            Some(record) if matches!(record.object(), Object::Mem | Object::Sampler | Object::Queue) => {
+                self.object(record)
+            }
             _ => self.bytes(address, size),
         }
     }
@@ -323,8 +368,12 @@ impl<const JSON: bool> Writer<'_, JSON> {
     pub fn shaped(&mut self, shape: Shape, address: usize, size: usize) {
         match shape {
             Shape::Text => self.text(address, size),
-            Shape::One(element) if size == element.size() => Array::within(element, address, size).values().for_each(|word| self.value(element, word)),
-            Shape::Many(element) if element != Type::Byte => self.array(Array::within(element, address, size)),
+            Shape::One(element) if size == element.size() => {
+                Array::within(element, address, size).values().for_each(|word| self.value(element, word))
+            }
+            Shape::Many(element) if element != Type::Byte => {
+                self.array(Array::within(element, address, size))
+            }
             Shape::Pairs(word) => self.properties(Array::within(word, address, size)),
             _ => self.bytes(address, size),
         }

@@ -57,11 +57,7 @@ impl Region {
     #[cold]
     fn claim(&mut self, file: &File, framing: &Framing, needed: usize) -> Result<()> {
         let size = file.metadata()?.len() as i64;
-        let mut last = [0; 8];
-        let last = &mut last[..framing.closer.len()];
-        let before_closer = size - last.len() as i64;
-        let is_closed = before_closer >= 0 && file.read_exact_at(last, before_closer as u64).is_ok() && last == framing.closer;
-        let start = if is_closed { before_closer } else { size };
+        let start = closer_position(file, framing, size)?;
         if start < self.end || mapping::was_cut() && self.mapping.is_some() {
             self.truncations += 1;
             self.end = -1;
@@ -72,25 +68,39 @@ impl Region {
         }
 
         let spare = if self.is_trimmed { 0 } else { (self.claimed / 4).clamp(512, MAX_REGION) };
-        let end = (self.cursor + needed as i64 + spare as i64).max(start + opener.len() as i64);
-        let length = (end - start) as usize;
-        self.blanks.resize(self.blanks.len().max(length + framing.closer.len()), b' ');
+        let end = (self.cursor + needed as i64 + spare as i64).max(size + opener.len() as i64);
+        // A long write can be cut short by a kill. An array stays closed meanwhile, and its bracket moves afterwards.
+        let moves_closer = !framing.opener.is_empty() && start < size;
+        let (from, closer) = if moves_closer { (size, &b"   "[..]) } else { (start, framing.closer) };
+        let length = (end - from) as usize;
+        self.blanks.resize(self.blanks.len().max(length + closer.len()), b' ');
         // The buffer is all blanks between calls.
-        let text = &mut self.blanks[..length + framing.closer.len()];
+        let text = &mut self.blanks[..length + closer.len()];
         text[..opener.len()].copy_from_slice(opener);
-        text[length..].copy_from_slice(framing.closer);
-        let result = file.write_all_at(text, start as u64);
+        text[length..].copy_from_slice(closer);
+        let result = file.write_all_at(text, from as u64);
         text[..opener.len()].fill(b' ');
         text[length..].fill(b' ');
         if result.is_err() {
             // Back to the last whole state, which needs no new space.
-            let _ = file.set_len(size as u64).and_then(|()| file.write_all_at(&framing.closer[..(size - start) as usize], start as u64));
+            let old_closer = if start < size { framing.closer } else { b"" };
+            let _ = file.set_len(size as u64).and_then(|()| file.write_all_at(old_closer, start as u64));
             return result;
         }
 
         self.mapping = None;
         signals::watch(libc::SIGBUS, crash::on_signal);
-        self.mapping = Some(Mapping::new(file, self.cursor.max(0) as u64..end as u64)?);
+        let mapping = self
+            .mapping
+            .insert(Mapping::new(file, self.cursor.max(0) as u64..end as u64 + closer.len() as u64)?);
+        if moves_closer {
+            // The first two only take the page faults, so that the last two follow each other at once.
+            for (offset, bytes) in
+                [(start, framing.closer), (end, closer), (start, closer), (end, framing.closer)]
+            {
+                mapping.put(offset as u64, bytes, false);
+            }
+        }
         (self.end, self.claimed) = (end, self.claimed + length as u64);
         Ok(())
     }
@@ -108,47 +118,74 @@ impl Region {
 
     /// Copies `line` from byte `from` on, over a record that is `old_length` long. JSON goes piece by
     /// piece, each with the closers that make the record valid so far.
-    #[inline(always)]
-    fn copy(&mut self, target: Target, start: i64, line: &Line, mut from: usize, mut old_length: usize) -> Result<()> {
+    fn copy(
+        &mut self,
+        target: Target,
+        start: i64,
+        line: &Line,
+        mut from: usize,
+        mut old_length: usize,
+    ) -> Result<()> {
+        const BLANKS: u64 = u64::from_ne_bytes([b' '; 8]);
         let cuts = if target.framing.is_json { line.cuts() } else { &[] };
-        let first = cuts.partition_point(|cut| cut.at <= from);
-        for cut in cuts[first..].iter().copied().chain([line.end()]) {
-            let (text, closers) = (&line.bytes()[from..cut.at], cut.closers.to_le_bytes());
-            let closers_length = (u64::BITS - cut.closers.leading_zeros()).div_ceil(8) as usize;
-            let length = (text.len() + closers_length).max(old_length.saturating_sub(from));
-            if length == text.len() || length > INDIVISIBLE {
-                self.put(target, start + from as i64, text)?;
-            } else {
-                let mut piece = [b' '; INDIVISIBLE + 8];
-                piece[..text.len()].copy_from_slice(text);
-                piece[text.len()..][..8].copy_from_slice(&closers.map(|closer| closer.max(b' ')));
-                self.put(target, start + from as i64, &piece[..length])?;
+        for index in 0..=cuts.len() {
+            let cut = cuts.get(index).copied().unwrap_or(line.end());
+            if cut.at <= from {
+                continue;
             }
+            let text = &line.bytes()[from..cut.at];
+            let closers = (u64::BITS - cut.closers.leading_zeros()).div_ceil(8);
+            let length = (text.len() + closers as usize).max(old_length.saturating_sub(from));
+            let mut piece;
+            let piece = if length == text.len() || length > INDIVISIBLE {
+                text
+            } else {
+                piece = [b' '; INDIVISIBLE + 8];
+                piece[..text.len()].copy_from_slice(text);
+                piece[text.len()..][..8]
+                    .copy_from_slice(&(cut.closers | BLANKS.unbounded_shl(8 * closers)).to_le_bytes());
+                &piece[..length]
+            };
+            self.put(target, start + from as i64, piece)?;
             (from, old_length) = (cut.at, 0);
         }
         Ok(())
     }
 
-    /// Appends a record, and leaves `more` bytes after it.
-    #[inline(always)]
-    pub fn add(&mut self, target: Target, line: &Line, more: usize) -> Result<Ticket> {
+    /// Appends a record, leaves `more` bytes after it, and says where it starts.
+    pub fn add(&mut self, target: Target, line: &Line, more: usize) -> Result<i64> {
         let needed = (line.bytes().len() + more) as i64;
         // A copy that crosses into another page can be cut in two, so a JSON record starts on a new one.
         let page = PAGE as i64;
-        let gap = |cursor: i64| Some(page - cursor % page).filter(|left| target.framing.is_json && *left < needed && needed <= page / 2 && cursor > 0).unwrap_or(0);
-        while self.cursor + gap(self.cursor) + needed > self.end || self.mapping.is_none() || mapping::was_cut() {
+        let gap = |cursor: i64| {
+            Some(page - cursor % page)
+                .filter(|left| target.framing.is_json && *left < needed && needed <= page / 2 && cursor > 0)
+                .unwrap_or(0)
+        };
+        while self.cursor + gap(self.cursor) + needed > self.end
+            || self.mapping.is_none()
+            || mapping::was_cut()
+        {
             let needed = (needed + gap(self.cursor)) as usize;
-            target.output.with_file(|file| mapping::exclusively(file, || self.claim(file, target.framing, needed)))?;
+            target
+                .output
+                .with_file(|file| mapping::exclusively(file, || self.claim(file, target.framing, needed)))?;
         }
         let start = self.cursor + gap(self.cursor);
         self.cursor = start + needed;
         self.copy(target, start, line, 0, 0)?;
-        Ok(Ticket { start, written: line.bytes().len(), end: self.cursor, era: self.era() })
+        Ok(start)
+    }
+
+    /// The ticket for the record that has just been added.
+    #[inline(always)]
+    pub fn ticket(&self, start: i64, line: &Line) -> Ticket {
+        Ticket { start, written: line.bytes().len(), end: self.cursor, era: self.era() }
     }
 
     /// Turns the record of a call in flight into the finished one, whose first `same` bytes it has.
     #[inline(always)]
-    pub fn replace(&mut self, target: Target, ticket: Ticket, line: &Line, same: usize) -> Result<()> {
+    pub fn replace(&mut self, target: Target, ticket: &Ticket, line: &Line, same: usize) -> Result<()> {
         let end = ticket.start + line.bytes().len() as i64;
         let is_last = ticket.end == self.cursor;
         if ticket.era != self.era() || mapping::was_cut() {
@@ -165,9 +202,11 @@ impl Region {
 
     /// The same, where the finished record does not fit.
     #[cold]
-    fn outgrow(&mut self, target: Target, ticket: Ticket, line: &Line, same: usize) -> Result<()> {
+    fn outgrow(&mut self, target: Target, ticket: &Ticket, line: &Line, same: usize) -> Result<()> {
         if ticket.end == self.cursor {
-            target.output.with_file(|file| mapping::exclusively(file, || self.claim(file, target.framing, line.bytes().len())))?;
+            target.output.with_file(|file| {
+                mapping::exclusively(file, || self.claim(file, target.framing, line.bytes().len()))
+            })?;
             if ticket.end == self.cursor && ticket.era == self.era() {
                 self.cursor = ticket.start + line.bytes().len() as i64;
                 return self.copy(target, ticket.start, line, same, ticket.written);
@@ -175,7 +214,11 @@ impl Region {
         }
         self.add(target, line, 0)?;
         let hidden = usize::from(ticket.start < 0);
-        if ticket.era == self.era() { put_by_call(target, ticket.start.max(0) as u64, &vec![b' '; ticket.written - hidden]) } else { Ok(()) }
+        if ticket.era == self.era() {
+            put_by_call(target, ticket.start.max(0) as u64, &vec![b' '; ticket.written - hidden])
+        } else {
+            Ok(())
+        }
     }
 
     /// Gives back the unused end of the region, if no other process has appended to the file since.
@@ -202,4 +245,20 @@ impl Region {
 #[cold]
 fn put_by_call(target: Target, offset: u64, bytes: &[u8]) -> Result<()> {
     target.output.with_file(|file| file.write_all_at(bytes, offset))
+}
+
+/// Where the file's closer is, or its end if it has none. Blanks follow an array's closer if a process
+/// was killed while it claimed a region.
+fn closer_position(file: &File, framing: &Framing, size: i64) -> Result<i64> {
+    let searches: &[u64] = if framing.opener.is_empty() { &[1] } else { &[3, 2 * MAX_REGION] };
+    for length in searches {
+        let mut last = vec![0; (*length).min(size as u64) as usize];
+        let offset = size - last.len() as i64;
+        file.read_exact_at(&mut last, offset as u64)?;
+        let text = &last[..last.iter().rposition(|byte| *byte != b' ').map_or(0, |at| at + 1)];
+        if let Some(before) = text.strip_suffix(framing.closer) {
+            return Ok(offset + before.len() as i64);
+        }
+    }
+    Ok(size)
 }

@@ -39,7 +39,8 @@ pub struct Sink {
 impl Sink {
     pub fn open(view: View) -> Option<Self> {
         let is_json = matches!(view, View::Json | View::Timeline);
-        let (opener, closer): (&[u8], &[u8]) = if view == View::Timeline { (b"[", b"\n]\n") } else { (b"", b"\n") };
+        let (opener, closer): (&[u8], &[u8]) =
+            if view == View::Timeline { (b"[", b"\n]\n") } else { (b"", b"\n") };
         let sink = Self {
             pattern: settings::CLMUX_TRACE_FILE.raw().map(|path| open::absolute(path.into())),
             framing: Framing { opener, closer, is_json },
@@ -59,7 +60,10 @@ impl Sink {
     #[cold]
     fn fail(&self, error: &std::io::Error) {
         if !self.has_failed.swap(true, Relaxed) {
-            let name = self.pattern.as_deref().map_or("stderr".into(), |pattern| shown(&open::expand(pattern)).to_string());
+            let name = self
+                .pattern
+                .as_deref()
+                .map_or("stderr".into(), |pattern| shown(&open::expand(pattern)).to_string());
             log::say(format_args!("cannot write the trace to {name}: {error}; the program goes on untraced"));
         }
     }
@@ -81,7 +85,11 @@ impl Sink {
 
     /// Runs `work` on the mapped file, if that is what the output is.
     #[inline(always)]
-    fn with_file<T>(&self, output: &Output, work: impl FnOnce(&mut Region, mapped::Target) -> std::io::Result<T>) -> Option<T> {
+    fn with_file<T>(
+        &self,
+        output: &Output,
+        work: impl FnOnce(&mut Region, mapped::Target) -> std::io::Result<T>,
+    ) -> Option<T> {
         let target = mapped::Target { output, framing: &self.framing };
         let result = work(&mut *self.region.lock()?, target);
         result.inspect_err(|error| self.fail(error)).ok()
@@ -89,16 +97,21 @@ impl Sink {
 
     /// Puts the record of a call in flight into a mapped file, with room for `more` bytes.
     #[inline(always)]
-    pub fn reserve(&self, line: &Line, more: usize) -> Option<Ticket> {
-        let output = self.output().filter(|output| output.is_mapped)?;
-        self.with_file(output, |region, target| region.add(target, line, more))
+    pub fn reserve(&self, line: &Line, more: usize, ticket: &mut Option<Ticket>) {
+        if let Some(output) = self.output().filter(|output| output.is_mapped) {
+            self.with_file(output, |region, target| {
+                region.add(target, line, more).map(|start| *ticket = Some(region.ticket(start, line)))
+            });
+        }
     }
 
     /// Writes a finished record. With a ticket, its first `same` bytes are in the file already.
     #[inline(always)]
-    pub fn complete(&self, line: &mut Line, ticket: Option<Ticket>, same: usize) {
+    pub fn complete(&self, line: &mut Line, ticket: Option<&Ticket>, same: usize) {
         match (self.output(), ticket) {
-            (Some(output), Some(ticket)) => _ = self.with_file(output, |region, target| region.replace(target, ticket, line, same)),
+            (Some(output), Some(ticket)) => {
+                _ = self.with_file(output, |region, target| region.replace(target, ticket, line, same))
+            }
             _ => self.append(line),
         }
     }
@@ -107,7 +120,10 @@ impl Sink {
         let Some(output) = self.output() else { return };
         if output.is_mapped {
             self.with_file(output, |region, target| region.add(target, line, 0));
-        } else if output.lacks_opener.load(Relaxed) && output.lacks_opener.swap(false, Relaxed) && !self.framing.opener.is_empty() {
+        } else if output.lacks_opener.load(Relaxed)
+            && output.lacks_opener.swap(false, Relaxed)
+            && !self.framing.opener.is_empty()
+        {
             self.write(output, &[self.framing.opener, &line.bytes()[1..]].concat());
         } else {
             self.write(output, self.for_stream(line));
@@ -129,14 +145,18 @@ impl Sink {
             output::write_all(output.fd, bytes)
         } else {
             let _guard = self.region.lock();
-            output.check_descriptor().and_then(|()| output::without_signals(|| output::write_all(output.fd, bytes)))
+            output
+                .check_descriptor()
+                .and_then(|()| output::without_signals(|| output::write_all(output.fd, bytes)))
         };
         result.unwrap_or_else(|error| self.fail(&error));
     }
 
     /// Safe in a signal handler.
     pub fn write_last_words(&self, bytes: &[u8]) {
-        if let Some(output) = self.output.get().filter(|output| !output.is_mapped && !self.has_failed.load(Relaxed)) {
+        if let Some(output) =
+            self.output.get().filter(|output| !output.is_mapped && !self.has_failed.load(Relaxed))
+        {
             let _ = output::without_signals(|| output::write_all(output.fd, bytes));
         }
     }
@@ -148,10 +168,15 @@ impl Sink {
         const ALWAYS_AT_FIRST: u32 = 1000;
         const INTERVAL_NS: u64 = 50_000;
         let is_early = self.watches.load(Relaxed) < ALWAYS_AT_FIRST;
-        if let Some(output) = self.output().filter(|output| !output.is_mapped && (is_early || now - thread.last_watch.get() > INTERVAL_NS)) {
+        if let Some(output) = self
+            .output()
+            .filter(|output| !output.is_mapped && (is_early || now - thread.last_watch.get() > INTERVAL_NS))
+        {
             self.watches.fetch_add(is_early.into(), Relaxed);
             thread.last_watch.set(now);
-            output.is_plain_file.store(output::is_plain_file(output.fd) && output.check_descriptor().is_ok(), Relaxed);
+            output
+                .is_plain_file
+                .store(output::is_plain_file(output.fd) && output.check_descriptor().is_ok(), Relaxed);
             crash::watch_signals();
         }
     }
@@ -177,7 +202,11 @@ impl Sink {
         match self.output.get() {
             Some(output) if output.is_mapped => _ = self.with_file(output, Region::trim),
             // Perfetto reads an array that is left open, but nothing after one that is closed.
-            Some(output) if !self.framing.opener.is_empty() && !self.has_forked.load(Relaxed) && !output.may_be_shared => {
+            Some(output)
+                if !self.framing.opener.is_empty()
+                    && !self.has_forked.load(Relaxed)
+                    && !output.may_be_shared =>
+            {
                 self.write(output, self.framing.closer);
             }
             _ => {}

@@ -61,10 +61,21 @@ fn identity(file: &Metadata) -> (u64, u64) {
 
 /// Opens without waiting for ever, but gives the reader of a named pipe a moment to turn up.
 fn open_file(path: &Path, is_regular: bool) -> Result<File> {
-    let open = || File::options().read(is_regular).write(true).create(true).truncate(false).mode(0o600).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);
+    let open = || {
+        File::options()
+            .read(is_regular)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+            .open(path)
+    };
     for _ in 0..200 {
         match open() {
-            Err(error) if error.raw_os_error() == Some(libc::ENXIO) => std::thread::sleep(Duration::from_millis(10)),
+            Err(error) if error.raw_os_error() == Some(libc::ENXIO) => {
+                std::thread::sleep(Duration::from_millis(10))
+            }
             result => return result,
         }
     }
@@ -74,14 +85,27 @@ fn open_file(path: &Path, is_regular: bool) -> Result<File> {
 impl Output {
     fn stream(fd: RawFd) -> Self {
         let is_plain_file = AtomicBool::new(false);
-        Self { fd, file: None, is_mapped: false, may_be_shared: false, lacks_opener: AtomicBool::new(true), is_plain_file }
+        Self {
+            fd,
+            file: None,
+            is_mapped: false,
+            may_be_shared: false,
+            lacks_opener: AtomicBool::new(true),
+            is_plain_file,
+        }
     }
 
     pub fn open(pattern: Option<&Path>) -> Result<Self> {
-        let Some(path) = pattern.map(expand) else { return output::stderr().map(Self::stream).ok_or(ErrorKind::NotFound.into()) };
+        let Some(path) = pattern.map(expand) else {
+            return output::stderr().map(Self::stream).ok_or(ErrorKind::NotFound.into());
+        };
         let existing = fs::metadata(&path).ok();
         // A file that the program writes to as well has one position, which only its descriptor knows.
-        let is_same = |fd: &RawFd| existing.as_ref().is_some_and(|file| output::describe(*fd).is_some_and(|own| identity(&own) == identity(file)));
+        let is_same = |fd: &RawFd| {
+            existing
+                .as_ref()
+                .is_some_and(|file| output::describe(*fd).is_some_and(|own| identity(&own) == identity(file)))
+        };
         if let Some(fd) = output::stderr().into_iter().chain([libc::STDOUT_FILENO]).find(is_same) {
             return Ok(Self::stream(fd));
         }
@@ -91,12 +115,21 @@ impl Output {
         let file = output::moved_aside(file, if is_mapped { 0 } else { libc::O_APPEND });
         let (fd, about) = (file.as_raw_fd(), file.metadata()?);
         let lacks_opener = AtomicBool::new(about.len() == 0);
-        Ok(Self { file: Some((file, path, identity(&about))), is_mapped, may_be_shared: is_regular, lacks_opener, ..Self::stream(fd) })
+        Ok(Self {
+            file: Some((file, path, identity(&about))),
+            is_mapped,
+            may_be_shared: is_regular,
+            lacks_opener,
+            ..Self::stream(fd)
+        })
     }
 
     /// Fails if the program has closed our descriptor, as a daemon does, or has another file under its number.
     pub fn check_descriptor(&self) -> Result<()> {
-        let is_intact = self.file.as_ref().is_none_or(|(file, _, known)| file.metadata().is_ok_and(|about| identity(&about) == *known));
+        let is_intact = self
+            .file
+            .as_ref()
+            .is_none_or(|(file, _, known)| file.metadata().is_ok_and(|about| identity(&about) == *known));
         if is_intact { Ok(()) } else { Err(Error::other("the program has closed it")) }
     }
 
@@ -104,6 +137,8 @@ impl Output {
     pub fn with_file<T>(&self, work: impl FnOnce(&File) -> Result<T>) -> Result<T> {
         let (file, path, _) = self.file.as_ref().ok_or(ErrorKind::Unsupported)?;
         let _cancel = os::Uncancellable::new();
-        output::without_signals(|| if self.check_descriptor().is_ok() { work(file) } else { work(&open_file(path, true)?) })
+        output::without_signals(|| {
+            if self.check_descriptor().is_ok() { work(file) } else { work(&open_file(path, true)?) }
+        })
     }
 }
