@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 pub struct Setting {
     pub name: &'static str,
@@ -57,6 +58,13 @@ pub fn switch(word: &str) -> Option<bool> {
     }
 }
 
+/// A value of `CLMUX_TRACE_FILE`, safe from a later change of folder.
+pub fn absolute_pattern(pattern: PathBuf) -> PathBuf {
+    let folder = std::env::current_dir().unwrap_or_default();
+    let parts: Vec<&[u8]> = folder.as_os_str().as_bytes().split(|byte| *byte == b'%').collect();
+    Path::new(OsStr::from_bytes(&parts.join(&b"%%"[..]))).join(pattern)
+}
+
 impl Setting {
     /// The value, less the blanks around it. Empty is unset, and a privileged process has no settings.
     pub fn raw(&self) -> Option<OsString> {
@@ -71,7 +79,7 @@ impl Setting {
     /// The entries of a `:` list. A value that names an existing file is one entry, whatever is in it.
     pub fn paths(&self) -> Option<Vec<OsString>> {
         let value = self.raw()?;
-        if std::path::Path::new(&value).exists() {
+        if Path::new(&value).exists() {
             return Some(vec![value]);
         }
         let entries = value.as_bytes().split(|byte| *byte == b':').map(<[u8]>::trim_ascii);

@@ -26,6 +26,9 @@ pub const MAX_PARAMS: usize = 16;
 /// What an ICD2 driver puts in two slots of its own table.
 pub const ICD2_TAG: usize = 0x4F50_454E_434C_3331_u64 as usize;
 
+/// Not in the specification: the loader query with which the `clmux` command gets the verdicts.
+pub const REPORT_QUERY: u32 = 0x636c_6d78;
+
 /// A call's arguments, each widened to 64 bits.
 pub type Args = [u64];
 

@@ -55,6 +55,15 @@ pub fn parse(bytes: &[u8], exists: impl Fn(&OsStr) -> bool) -> Result<&OsStr, Pr
     Ok(OsStr::from_bytes(line[..end].trim_ascii_end()))
 }
 
+/// The name of a driver that has no manifest: its library's file name less `lib` and `.so*`.
+pub fn name_of_library(library: &OsStr) -> String {
+    let file = shown(Path::new(library).file_name().unwrap_or(library)).to_string();
+    let suffix =
+        file.rmatch_indices(".so").find(|(at, _)| matches!(file.as_bytes().get(at + 3), None | Some(b'.')));
+    let stem = &file[..suffix.map_or(file.len(), |(at, _)| at)];
+    Some(stem.strip_prefix("lib").unwrap_or(stem)).filter(|name| !name.is_empty()).unwrap_or(&file).into()
+}
+
 pub fn read(path: &Path) -> Result<OsString, Problem> {
     let unreadable = |error: std::io::Error| Problem::Unreadable(error.to_string());
     let file = fs::metadata(path).map_err(unreadable)?;

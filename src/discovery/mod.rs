@@ -60,15 +60,8 @@ impl Candidate {
     }
 
     fn from_library(library: OsString, variable: &Setting) -> Self {
-        let file = shown(file_name(Path::new(&library))).to_string();
-        let stem = file
-            .rmatch_indices(".so")
-            .find(|(at, _)| matches!(file.as_bytes().get(at + 3), None | Some(b'.')));
-        let stem = &file[..stem.map_or(file.len(), |(at, _)| at)];
-        let name =
-            Some(stem.strip_prefix("lib").unwrap_or(stem)).filter(|name| !name.is_empty()).unwrap_or(&file);
-        let source = Source::Variable(variable.name);
-        Self { name: name.into(), source, library: Some(library), skip: None, is_pinned: false }
+        let (name, source) = (manifest::name_of_library(&library), Source::Variable(variable.name));
+        Self { name, source, library: Some(library), skip: None, is_pinned: false }
     }
 
     /// The manifest's file name, or else the library's: what breaks ties in the order.

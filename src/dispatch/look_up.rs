@@ -17,15 +17,13 @@ unsafe extern "C" fn clGetICDLoaderInfoOCLICD(
     value: usize,
     size_ret: usize,
 ) -> i32 {
-    /// Not in the specification: what the `clmux` command asks for.
-    const REPORT: u32 = 0x636c_6d78;
     let report;
     let answer = match name {
         1 => "OpenCL 3.1\0",
         2 => concat!(env!("CARGO_PKG_VERSION"), "\0"),
         3 => "clmux\0",
         4 => "The clmux project\0",
-        REPORT => {
+        crate::api::REPORT_QUERY => {
             report = startup::report::json().unwrap_or_default();
             &report
         }

@@ -42,7 +42,7 @@ impl Sink {
         let (opener, closer): (&[u8], &[u8]) =
             if view == View::Timeline { (b"[", b"\n]\n") } else { (b"", b"\n") };
         let sink = Self {
-            pattern: settings::CLMUX_TRACE_FILE.raw().map(|path| open::absolute(path.into())),
+            pattern: settings::CLMUX_TRACE_FILE.raw().map(|path| settings::absolute_pattern(path.into())),
             framing: Framing { opener, closer, is_json },
             output: Published::none(),
             region: Lock::new(Region::default()),

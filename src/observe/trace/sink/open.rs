@@ -22,13 +22,6 @@ pub struct Output {
     pub is_plain_file: AtomicBool,
 }
 
-/// The pattern, safe from a later change of folder.
-pub fn absolute(pattern: PathBuf) -> PathBuf {
-    let folder = std::env::current_dir().unwrap_or_default().into_os_string().into_vec();
-    let parts: Vec<&[u8]> = folder.split(|byte| *byte == b'%').collect();
-    Path::new(&OsString::from_vec(parts.join(&b"%%"[..]))).join(pattern)
-}
-
 fn expand_for(pattern: &Path, process: u32) -> PathBuf {
     let (mut path, mut rest) = (Vec::new(), pattern.as_os_str().as_bytes());
     loop {

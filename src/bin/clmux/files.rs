@@ -1,0 +1,66 @@
+//! Puts files in place atomically: a reader, or a running program, has the old one or the new one.
+
+use anyhow::{Context, Result};
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use tempfile::{Builder, NamedTempFile};
+
+fn beside(path: &Path) -> (Builder<'static, 'static>, &Path) {
+    let mut builder = Builder::new();
+    builder.prefix(".clmux-");
+    (builder, path.parent().unwrap_or(Path::new(".")))
+}
+
+fn prepare(path: &Path, bytes: &[u8], mode: u32) -> std::io::Result<NamedTempFile> {
+    let (builder, folder) = beside(path);
+    let mut file = builder.tempfile_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+    file.as_file().sync_all()?;
+    Ok(file)
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    prepare(path, bytes, mode)
+        .and_then(|file| Ok(file.persist(path).map(drop)?))
+        .with_context(|| cannot_write(path))
+}
+
+/// Fails if something is there already.
+pub fn create(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    prepare(path, bytes, mode)
+        .and_then(|file| Ok(file.persist_noclobber(path).map(drop)?))
+        .with_context(|| cannot_write(path))
+}
+
+pub fn link(path: &Path, target: &Path) -> Result<()> {
+    let (builder, folder) = beside(path);
+    let made = builder.make_in(folder, |temporary| std::os::unix::fs::symlink(target, temporary));
+    made.and_then(|link| Ok(link.persist(path)?)).with_context(|| cannot_write(path))
+}
+
+/// Whether anything has this name, even a dangling link.
+pub fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+/// A short name for some content. It is no defence against someone who can write the file.
+pub fn fingerprint(bytes: &[u8]) -> String {
+    // FNV-1a, which unlike `std`'s hasher is the same in every release.
+    format!(
+        "{:016x}",
+        bytes.iter().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(*byte))
+            .wrapping_mul(0x100_0000_01b3))
+    )
+}
+
+pub fn user_id() -> u32 {
+    // SAFETY: `geteuid` has no preconditions.
+    unsafe { libc::geteuid() }
+}

@@ -1,0 +1,77 @@
+//! Finds libraries as the dynamic linker would, without loading them.
+
+use object::{Architecture, Object};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+/// What `$LIB` may stand for.
+fn lib_folders() -> [String; 3] {
+    [format!("lib/{}-linux-gnu", std::env::consts::ARCH), "lib64".into(), "lib".into()]
+}
+
+/// The paths in the dynamic linker's cache, in its order.
+static CACHE: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    let listing = ["/sbin/ldconfig", "ldconfig"]
+        .iter()
+        .find_map(|program| std::process::Command::new(program).arg("-p").output().ok());
+    let listing =
+        String::from_utf8_lossy(&listing.map(|output| output.stdout).unwrap_or_default()).into_owned();
+    listing.lines().filter_map(|line| Some(line.split_once(" => ")?.1.into())).collect()
+});
+
+pub fn architecture(path: &Path) -> Option<Architecture> {
+    // Opening a pipe would wait for a writer.
+    let file = path.is_file().then(|| std::fs::File::open(path).ok()).flatten()?;
+    Some(object::File::parse(&object::ReadCache::new(file)).ok()?.architecture())
+}
+
+pub fn own_architecture() -> Option<Architecture> {
+    Some(object::File::parse(crate::carried::MOCK).ok()?.architecture())
+}
+
+/// Every file that `name` could mean, in the order of search, whatever it is built for.
+pub fn candidates(name: &str) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = if name.contains('/') {
+        lib_folders().iter().map(|lib| name.replace("${LIB}", lib).replace("$LIB", lib).into()).collect()
+    } else {
+        let variable = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        let listed =
+            std::env::split_paths(&variable).filter(|_| !variable.is_empty()).map(|folder| folder.join(name));
+        let cached = CACHE.iter().filter(|path| path.file_name().is_some_and(|file| file == name)).cloned();
+        listed
+            .chain(cached)
+            .chain(
+                lib_folders()
+                    .into_iter()
+                    .flat_map(|lib| ["/", "/usr/"].map(|root| format!("{root}{lib}/{name}").into())),
+            )
+            .collect()
+    };
+    let mut seen = std::collections::HashSet::new();
+    paths.retain(|path| path.canonicalize().is_ok_and(|real| seen.insert(real)));
+    paths
+}
+
+/// The same, less those that this machine's programs cannot load.
+pub fn usable(name: &str) -> Vec<PathBuf> {
+    candidates(name).into_iter().filter(|path| architecture(path) == own_architecture()).collect()
+}
+
+/// The real path of the file that `dlopen` would choose.
+pub fn find(name: &str) -> Option<PathBuf> {
+    usable(name).first()?.canonicalize().ok()
+}
+
+/// Which loader a file is, by the name that it answers with.
+pub fn loader_kind(path: &Path) -> &'static str {
+    let bytes = std::fs::read(path).unwrap_or_default();
+    let marks = [
+        ("The clmux project", "clmux"),
+        ("OCL Icd free software", "ocl-icd"),
+        ("Khronos OpenCL ICD Loader", "Khronos"),
+        ("CLIntercept", "Intercept Layer"),
+        ("NVIDIA", "NVIDIA"),
+    ];
+    let text = String::from_utf8_lossy(&bytes);
+    marks.iter().find(|(mark, _)| text.contains(mark)).map_or("unknown", |(_, kind)| kind)
+}

@@ -1,0 +1,92 @@
+//! The `clmux` command. It carries the library, and learns all that it says about a machine by running it.
+
+// The library is a `cdylib`, so the command includes the few plain modules that both need.
+#[macro_use]
+#[allow(unused)]
+#[path = "../../api/mod.rs"]
+mod api;
+#[allow(dead_code)]
+#[path = "../../discovery/folders.rs"]
+mod folders;
+#[path = "../../discovery/manifest.rs"]
+mod manifest;
+#[allow(dead_code)]
+#[path = "../../pattern.rs"]
+mod pattern;
+#[allow(dead_code)]
+#[path = "../../settings.rs"]
+mod settings;
+#[path = "../../sort.rs"]
+mod sort;
+#[allow(dead_code)]
+#[path = "../../text.rs"]
+mod text;
+
+mod carried;
+mod doctor;
+mod drivers;
+mod files;
+mod install;
+mod known;
+mod libraries;
+mod list;
+mod manual;
+mod opencl;
+mod probe;
+mod run;
+mod snapshot;
+mod style;
+
+use clap::{Parser, Subcommand};
+use std::process::ExitCode;
+
+/// Run, trace, list and diagnose OpenCL programs and drivers
+///
+/// clmux is an OpenCL ICD loader (libOpenCL.so.1). This command carries a copy of it, so it works with nothing installed.
+#[derive(Parser)]
+#[command(name = "clmux", version, after_help = EXAMPLES, after_long_help = format!("{EXAMPLES}\n\n{}", manual::variables()))]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "Examples:
+  clmux doctor                          Why is a platform missing?
+  clmux list                            What do programs see?
+  clmux run --trace -- ./program        Which call went to which driver?
+  clmux run --devices gpu -- ./program  Give a program only the GPUs";
+
+#[derive(Subcommand)]
+enum Command {
+    Run(Box<run::Options>),
+    List(list::Options),
+    Doctor(doctor::Options),
+    Drivers(drivers::Options),
+    Snapshot(snapshot::Options),
+    Install(install::Options),
+    Completions(manual::Completions),
+    Man(manual::Man),
+    #[command(hide = true)]
+    Probe(probe::Options),
+}
+
+fn main() -> ExitCode {
+    // SAFETY: no other thread exists yet. Like any filter, the command ends quietly when its reader does.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    let done = |result: anyhow::Result<()>| result.map(|()| ExitCode::SUCCESS);
+    let result = match Cli::parse().command {
+        Command::Run(options) => run::main(*options),
+        Command::List(options) => list::main(options),
+        Command::Doctor(options) => doctor::main(options),
+        Command::Drivers(options) => done(drivers::main(options)),
+        Command::Snapshot(options) => done(snapshot::main(options)),
+        Command::Install(options) => done(install::main(options)),
+        Command::Completions(options) => done(options.print()),
+        Command::Man(options) => done(options.print()),
+        Command::Probe(options) => done(probe::child::main(options)),
+    };
+    result.unwrap_or_else(|error| {
+        anstream::eprintln!("{} {}", style::bad("clmux:"), text::shown(&format!("{error:#}")));
+        ExitCode::from(2)
+    })
+}

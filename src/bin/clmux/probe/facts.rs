@@ -1,0 +1,92 @@
+//! What a probe tells its parent: a line of JSON for each event.
+
+use crate::opencl::KernelFailure;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub enum Event {
+    /// What the probe is about to do.
+    Step(String),
+    Report(Report),
+    Platform(Platform),
+    Kernel {
+        platform: usize,
+        device: usize,
+        outcome: Result<(), KernelFailure>,
+    },
+    Done,
+}
+
+/// The library's own account of start-up; `src/startup/report.rs` writes it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub folders: Vec<Folder>,
+    pub drivers: Vec<Verdict>,
+    pub layers: Vec<Verdict>,
+    pub platform_drivers: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Folder {
+    pub path: String,
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Verdict {
+    pub name: String,
+    pub manifest: Option<String>,
+    pub variable: Option<String>,
+    /// As it is named, and the file that was opened for it.
+    pub library: Option<String>,
+    pub path: Option<String>,
+    pub microseconds: u64,
+    /// `loaded`, or a word from `Skip::code`.
+    pub outcome: String,
+    pub reason: Option<String>,
+    pub provides: Vec<String>,
+    pub remarks: Vec<String>,
+}
+
+impl Verdict {
+    pub fn is_loaded(&self) -> bool {
+        self.outcome == "loaded"
+    }
+
+    /// Where it was named, and what it names.
+    pub fn origin(&self) -> String {
+        let source = self.manifest.as_ref().or(self.variable.as_ref()).map_or("", String::as_str);
+        self.path
+            .as_ref()
+            .or(self.library.as_ref())
+            .map_or(source.into(), |library| format!("{source} -> {library}"))
+    }
+}
+
+/// Each query's number, with its answer or its error.
+pub type Answers = Vec<(u32, Result<Vec<u8>, i32>)>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Platform {
+    pub driver: String,
+    pub name: String,
+    pub version: String,
+    pub devices: Vec<Device>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answers: Answers,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Device {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub device_type: String,
+    pub version: String,
+    pub opencl_c_version: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answers: Answers,
+    /// Whether it is there and has a compiler, which a test kernel needs.
+    pub can_build: bool,
+    #[serde(skip)]
+    pub kernel: Option<Result<(), KernelFailure>>,
+}

@@ -1,0 +1,82 @@
+//! `clmux snapshot`: what every platform and device answers, as JSON. `docs/testing.md` gives the format.
+
+mod codec;
+mod replay;
+
+pub use replay::replay;
+
+use crate::api::{F, Shape, Type, constants::*, shape_of};
+use crate::probe::{Answers, Depth, Limit, Platform, Prober};
+use anyhow::Result;
+use clap::Args;
+use serde_json::{Map, Value, json};
+
+const FORMAT: &str = "clmux-snapshot";
+const VERSION: u64 = 1;
+
+/// Record what every platform and device answers, for `clmux run --simulate`
+///
+/// The JSON goes to stdout. UUIDs and other identifiers of the hardware are left out.
+#[derive(Args)]
+#[command(after_help = "Example:
+  clmux snapshot > machine.json
+  clmux run --simulate machine.json -- clinfo -l")]
+pub struct Options {
+    #[command(flatten)]
+    limit: Limit,
+    #[command(flatten)]
+    view: crate::run::View,
+}
+
+/// Whether an answer means something only in the process that got it.
+fn holds_addresses(shape: Shape) -> bool {
+    matches!(shape, Shape::One(kind) | Shape::Many(kind) if matches!(kind, Type::Handle(_) | Type::Pointer | Type::String))
+}
+
+/// The queries that are recorded for `clGetPlatformInfo` or `clGetDeviceInfo`. A number that is not known
+/// could be a serial number, so none is guessed at.
+pub fn queries(function: F) -> Vec<u32> {
+    /// NVIDIA's count of copy engines and its PCI bus, slot and domain, which the registry lacks.
+    const UNREGISTERED: std::ops::RangeInclusive<u32> = 0x4007..=0x400a;
+    let prefixes: &[&str] =
+        if function == F::clGetPlatformInfo { &["CL_PLATFORM_"] } else { &["CL_DEVICE_", "CL_DRIVER_"] };
+    let is_wanted = |value: &u32, name: &str| {
+        let is_partition_key =
+            (CL_DEVICE_PARTITION_EQUALLY..=CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN).contains(value);
+
+        let is_identifier = [CL_DEVICE_UUID, CL_DRIVER_UUID, CL_DEVICE_LUID].contains(value);
+        prefixes.iter().any(|prefix| name.starts_with(prefix))
+            && !is_partition_key
+            && !holds_addresses(shape_of((*value).into()))
+            && !is_identifier
+    };
+    let named =
+        NAMED.iter().filter(|named| is_wanted(&named.value, named.name.text())).map(|named| named.value);
+    named.chain(UNREGISTERED.filter(|_| function == F::clGetDeviceInfo)).collect()
+}
+
+/// A query that is not there fails with `CL_INVALID_VALUE` in a replay, so that error is not written down.
+fn info(answers: &Answers) -> Map<String, Value> {
+    answers
+        .iter()
+        .filter(|(_, answer)| *answer != Err(CL_INVALID_VALUE))
+        .map(|(name, answer)| codec::write(*name, answer))
+        .collect()
+}
+
+pub fn main(options: Options) -> Result<()> {
+    let sight = Prober::new(options.limit)?.survey(Depth::Answers, &options.view.variables()?)?;
+    let platform = |platform: &Platform| {
+        let devices: Vec<_> = platform.devices.iter().map(|device| info(&device.answers)).collect();
+        json!({"driver": platform.driver, "info": info(&platform.answers), "devices": devices})
+    };
+    let source = concat!("Recorded by clmux ", env!("CARGO_PKG_VERSION"));
+    let platforms: Vec<_> = sight.platforms.iter().map(platform).collect();
+    anstream::println!(
+        "{}",
+        crate::style::json(
+            &json!({"format": FORMAT, "version": VERSION, "source": source, "platforms": platforms})
+        )?
+    );
+    Ok(())
+}
