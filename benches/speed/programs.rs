@@ -3,7 +3,6 @@
 use crate::startup::once;
 use crate::support::*;
 use crate::{Options, figures, header, median, row};
-use std::time::Instant;
 
 /// Each view's median figure, over rounds in which they take turns. The first is with tracing off.
 fn under_each_view(machine: &Machine, rounds: usize, measure: impl Fn(&Machine) -> f64) -> Vec<f64> {
@@ -36,23 +35,29 @@ pub fn run(_: &Options) {
 
 /// Launches on the first device of this machine's own drivers.
 pub fn launches() {
-    const LAUNCHES: usize = 20_000;
+    const LAUNCHES: usize = 10_000;
     let machine = Machine::new()
         .with("OPENCL_VENDOR_PATH", "")
         .with("OCL_ICD_VENDORS", std::env::var_os("OCL_ICD_VENDORS").unwrap_or_default());
     let name = machine.run(|| say!("{}", device_name(Session::first().device))).ok().stdout;
-    header(&format!("One argument and one launch on {}", name.trim()), ["", "off"].into_iter().chain(VIEWS));
-    let times = under_each_view(&machine, 9, |machine| {
-        let outcome = machine.run(|| {
-            let session = Session::first();
-            session.compute();
-            let start = Instant::now();
-            (0..LAUNCHES).for_each(|_| session.launch(0));
-            must!(clFinish(session.queue));
-            say!("{}", start.elapsed().as_nanos() as f64 / LAUNCHES as f64);
+    header(&format!("Launches on {}", name.trim()), ["Step", "off"].into_iter().chain(VIEWS));
+    for (step, sets_argument) in [("a launch", false), ("an argument and a launch", true)] {
+        let times = under_each_view(&machine, 5, |machine| {
+            let outcome = machine.run(|| {
+                let session = Session::first();
+                session.compute();
+                let launch = || {
+                    must!(clEnqueueNDRangeKernel(session.queue, session.kernel, 1, 0, &64usize, 0, 0, 0, 0))
+                };
+                let time = crate::best_time(LAUNCHES, |count| {
+                    (0..count).for_each(|_| if sets_argument { session.launch(0) } else { launch() });
+                    must!(clFinish(session.queue));
+                });
+                say!("{time}");
+            });
+            figures(outcome.ok())[0]
         });
-        figures(outcome.ok())[0]
-    });
-    row("ns", times.clone());
-    row("% added", times.iter().map(|time| (time / times[0] - 1.0) * 100.0));
+        row(&format!("{step}, ns"), times.clone());
+        row("% added", times.iter().map(|time| (time / times[0] - 1.0) * 100.0));
+    }
 }

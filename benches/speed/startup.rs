@@ -71,4 +71,15 @@ pub fn run(options: &Options) {
         let [times, _] = under_each(&machine, &|machine| machine.command(&client), 21);
         row(&format!("one mock and {count} more manifests, ms"), times);
     }
+
+    header(
+        "The command beside `clinfo`, four real drivers",
+        ["Case", "clmux, ms", "clinfo, ms", "clmux / clinfo"],
+    );
+    for (subcommand, args, rounds) in [("list", &["-l"][..], 41), ("doctor", &[], 5)] {
+        let real = real.with("OCL_ICD_VENDORS", real.path("system"));
+        let [times, _] =
+            in_turn(&mut [real.clmux(&[subcommand]), clinfo(&real.under(ocl_icd()), args)], rounds);
+        row(&format!("`clmux {subcommand}`"), [times[0], times[1], times[0] / times[1]]);
+    }
 }

@@ -52,9 +52,9 @@ pub fn table_of(entry: impl Fn(F) -> usize) -> &'static [usize; SLOTS] {
     extern "C" fn windows_only() -> i32 {
         CL_INVALID_OPERATION
     }
-    let mut table = Box::new([windows_only as *const () as usize; SLOTS]);
+    let mut table = [windows_only as *const () as usize; SLOTS];
     F::exported().for_each(|function| table[function.slot()] = entry(function));
-    Box::leak(table)
+    crate::os::published::keep(table)
 }
 
 /// Where a call goes once the observers have seen it: the top layer, or the inner entry.

@@ -18,7 +18,7 @@
 //!
 //! With no file, the mock is one platform with one device, named after the library.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -33,13 +33,13 @@ pub enum Work {
     Inert,
 }
 
-pub type Answers = HashMap<u32, Result<Vec<u8>, i32>>;
+pub type Answers = BTreeMap<u32, Result<Vec<u8>, i32>>;
 
 #[derive(Default)]
 pub struct Platform {
     pub answers: Answers,
     pub devices: Vec<Answers>,
-    pub spoilt: HashMap<String, String>,
+    pub spoilt: BTreeMap<String, String>,
     pub slots: Option<usize>,
     pub has_table_each: bool,
 }

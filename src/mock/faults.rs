@@ -4,7 +4,8 @@
 //! |---|---|
 //! | `fail STATUS` | Returns that status |
 //! | `crash`, `abort`, `kill`, `exit` | Ends the process by `SIGSEGV`, `SIGABRT`, `SIGKILL` or `exit(7)` |
-//! | `clash PATH` | Crashes if that library is loaded too |
+//! | `clash PATH` | Crashes if that library is loaded too, in the same namespace |
+//! | `compute` | Leaves in a read's memory what the doctor's kernel would have computed |
 //! | `sleep MS`, `print` | Takes its time; prints the driver's and the function's name |
 //! | `reenter`, `reenter-thread` | Asks the loader for the platforms, here or in a thread that it waits for |
 //! | `notify` | Sends a message to the error callback of the context in the first argument |
@@ -15,6 +16,13 @@ use std::cell::Cell;
 
 unsafe extern "C" {
     fn raise(signal: i32) -> i32;
+    fn dlopen(path: *const std::ffi::c_char, flags: i32) -> usize;
+}
+
+fn is_loaded(path: &str) -> bool {
+    const LAZY_AND_NO_LOAD: i32 = 1 | 4;
+    // SAFETY: the path is a C string, and nothing is loaded.
+    std::ffi::CString::new(path).is_ok_and(|path| unsafe { dlopen(path.as_ptr(), LAZY_AND_NO_LOAD) } != 0)
 }
 
 fn crash() {
@@ -43,9 +51,11 @@ pub fn inject(function: &str, args: &Args) -> Option<i32> {
         match fault[1].as_str() {
             "fail" => return value.parse().ok(),
             "crash" => crash(),
-            "clash" if std::fs::read_to_string("/proc/self/maps").is_ok_and(|maps| maps.contains(value)) => {
-                crash()
-            }
+            "clash" if is_loaded(value) => crash(),
+            // SAFETY: the test names `clEnqueueReadBuffer`, whose memory has that size.
+            "compute" => (0..)
+                .zip(unsafe { std::slice::from_raw_parts_mut(args[5] as *mut i32, args[4] as usize / 4) })
+                .for_each(|(index, x)| *x = *x * 3 + index),
             "abort" => std::process::abort(),
             // SAFETY: `raise` has no preconditions.
             "kill" => _ = unsafe { raise(9) },

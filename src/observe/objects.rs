@@ -6,9 +6,9 @@
 use super::record::*;
 use crate::driver::Platform;
 use crate::os::lock::Lock;
-use crate::os::published::Published;
-use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasherDefault, DefaultHasher};
+use crate::os::published::{Published, keep};
+use std::collections::VecDeque;
+
 use std::sync::atomic::{AtomicUsize, Ordering::*, fence};
 
 /// How many released objects are remembered.
@@ -27,7 +27,6 @@ pub struct Table {
     spare: Vec<&'static Record>,
     waiting: VecDeque<&'static Record>,
     blocks: Vec<&'static [Record]>,
-    interned: HashMap<&'static [u8], &'static Interned, BuildHasherDefault<DefaultHasher>>,
 }
 
 pub static TABLE: Lock<Table> = Lock::new(Table {
@@ -36,7 +35,6 @@ pub static TABLE: Lock<Table> = Lock::new(Table {
     spare: Vec::new(),
     waiting: VecDeque::new(),
     blocks: Vec::new(),
-    interned: HashMap::with_hasher(BuildHasherDefault::new()),
 });
 
 impl Buckets {
@@ -91,27 +89,18 @@ fn while_moving(work: impl FnOnce()) {
 
 /// What a new record starts with.
 #[derive(Default)]
-pub struct New<'a> {
+pub struct New {
     pub noun: u8,
     pub flags: u8,
     pub version: u8,
     pub size: u64,
     pub platform: Option<&'static Platform>,
     pub parent: Option<&'static Record>,
-    pub title: Option<&'a [u8]>,
+    pub title: Option<&'static Interned>,
     pub origin: Option<&'static Interned>,
 }
 
 impl Table {
-    pub fn intern(&mut self, bytes: &[u8]) -> &'static Interned {
-        self.interned.get(bytes).copied().unwrap_or_else(|| {
-            let is_plain = bytes.len() <= 64 && bytes.iter().all(|byte| crate::text::is_plain(*byte));
-            let interned: &'static Interned = Box::leak(Box::new(Interned { bytes: bytes.into(), is_plain }));
-            self.interned.insert(&interned.bytes, interned);
-            interned
-        })
-    }
-
     /// Every record that is in the table.
     pub fn records(&self) -> impl Iterator<Item = &'static Record> {
         self.blocks.iter().flat_map(|block| block.iter()).filter(|record| record.handle.load(Relaxed) != 0)
@@ -129,7 +118,7 @@ impl Table {
         }
         if BUCKETS.get().is_none_or(|buckets| buckets.0.len() < 2 * self.count) {
             let length = (4 * self.count).next_power_of_two().max(4096);
-            let buckets = &*Box::leak(Box::new(Buckets((0..length).map(|_| Published::none()).collect())));
+            let buckets = keep(Buckets((0..length).map(|_| Published::none()).collect()));
             while_moving(|| {
                 self.records().for_each(|record| buckets.link(record));
                 BUCKETS.set(Some(buckets));
@@ -204,7 +193,7 @@ impl Table {
         record.size.store(new.size, Relaxed);
         record.platform.set(new.platform);
         record.origin.set(new.origin);
-        record.title.set(new.title.map(|title| self.intern(title)));
+        record.title.set(new.title);
         let parent =
             new.parent.filter(|parent| !std::ptr::eq(*parent, record) && parent.handle.load(Relaxed) != 0);
         record.parent.set(

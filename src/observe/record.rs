@@ -2,7 +2,8 @@
 
 use crate::api::{F, Object};
 use crate::driver::Platform;
-use crate::os::published::Published;
+use crate::os::published::{Chain, Published};
+use crate::os::sanitizer;
 use crate::text::Shown;
 use std::fmt;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -53,9 +54,29 @@ pub const INHERITED: u8 = 64;
 
 /// Bytes that are stored once and never freed.
 pub struct Interned {
-    pub bytes: Box<[u8]>,
+    bytes: Box<[u8]>,
     /// Whether they are short and need no escaping.
     pub is_plain: bool,
+}
+
+impl Interned {
+    pub fn new(bytes: &[u8]) -> &'static Self {
+        static ALL: [Chain<Interned>; 1024] = [const { Chain::new() }; 1024];
+        let hash = bytes.iter().fold(0usize, |hash, byte| hash.wrapping_mul(31).wrapping_add((*byte).into()));
+        let chain = &ALL[hash % ALL.len()];
+        chain.iter().find(|known| *known.bytes == *bytes).unwrap_or_else(|| {
+            let is_plain = bytes.len() <= 64 && bytes.iter().all(|byte| crate::text::is_plain(*byte));
+            let interned = chain.push(Self { bytes: bytes.into(), is_plain });
+            sanitizer::release(interned);
+            interned
+        })
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8] {
+        sanitizer::acquire(self);
+        &self.bytes
+    }
 }
 
 /// Records are reused but never freed, and every field is atomic, so a reader needs no lock.
@@ -123,7 +144,7 @@ impl Record {
 impl fmt::Display for Record {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}#{}", self.noun(), self.serial.load(Relaxed))?;
-        self.title.get().map_or(Ok(()), |title| write!(out, " \"{}\"", Shown(&title.bytes)))
+        self.title.get().map_or(Ok(()), |title| write!(out, " \"{}\"", Shown(title.bytes())))
     }
 }
 

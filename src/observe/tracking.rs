@@ -19,7 +19,7 @@ pub fn owner_of(handle: usize) -> Option<Owner> {
     read_word(handle).and(read_word(handle + size_of::<usize>())).and_then(|_| unsafe { Owner::of(handle) })
 }
 
-fn title(object: Object, handle: usize, platform: Option<&Platform>) -> Option<Vec<u8>> {
+fn title(object: Object, handle: usize, platform: Option<&Platform>) -> Option<&'static Interned> {
     let mut title = match object {
         Object::Platform => platform?.name.clone(),
         Object::Device => {
@@ -33,7 +33,7 @@ fn title(object: Object, handle: usize, platform: Option<&Platform>) -> Option<V
     if title.len() > MAX_TITLE {
         title.splice(MAX_TITLE.., *b"...");
     }
-    Some(title)
+    Some(Interned::new(&title))
 }
 
 /// A device's OpenCL version, as 12 for 1.2.
@@ -56,13 +56,14 @@ fn adopt(handle: usize, object: Object, platform: Option<&'static Platform>) -> 
         platform
     };
     let is_permanent = matches!(object, Object::Platform | Object::Device);
-    let title = title(object, handle, Some(platform?));
-    let version = if object == Object::Device && super::is_checking() { version_of(handle) } else { 0 };
-    let flags = LENT | if is_permanent { PERMANENT } else { 0 };
-    TABLE.lock()?.adopt(
-        handle,
-        New { noun: object as u8, flags, version, platform, title: title.as_deref(), ..New::default() },
-    )
+    // A driver may answer with a stale or meaningless handle, which it must not be asked about.
+    let is_real = object == Object::Platform || owner_of(handle).is_some_and(|owner| owner.driver.is_some());
+    let title = platform.filter(|_| is_real).and_then(|platform| title(object, handle, Some(platform)));
+    let version =
+        if object == Object::Device && is_real && super::is_checking() { version_of(handle) } else { 0 };
+    platform?;
+    let flags = LENT | if is_permanent && is_real { PERMANENT } else { 0 };
+    TABLE.lock()?.adopt(handle, New { noun: object as u8, flags, version, platform, title, ..New::default() })
 }
 
 /// The record of an input. An unknown object of a known driver, as from an extension that no row
@@ -240,7 +241,7 @@ fn create(call: &Call, object: Object, handle: usize) {
         },
         platform: call.platform,
         parent: parent_for(call, object),
-        title: title.as_deref(),
+        title,
         ..New::default()
     };
     if super::is_checking() {

@@ -84,9 +84,12 @@ impl<T> Lock<T> {
     ///
     /// # Safety
     /// No other thread exists, and this one has no guard.
-    pub unsafe fn reset(&self, value: T) {
+    pub unsafe fn reset(&self, value: T)
+    where
+        T: 'static,
+    {
         // SAFETY: the caller's promise.
-        unsafe { self.value.get().write(value) };
+        super::published::keep(unsafe { self.value.get().replace(value) });
         self.holder.store(0, Release);
     }
 }

@@ -64,3 +64,12 @@ impl<T: Sync> Chain<T> {
         std::iter::successors(self.0.get(), |link| link.next.get()).map(|link| &link.value)
     }
 }
+
+/// Makes `value` last for ever. Unlike a leak it stays reachable, so a host's leak checker has nothing to report.
+pub fn keep<T: 'static>(value: T) -> &'static T {
+    static KEPT: Chain<usize> = Chain::new();
+    let kept: *const T = Box::into_raw(Box::new(value));
+    KEPT.push(kept as usize);
+    // SAFETY: the box is never freed.
+    unsafe { &*kept }
+}

@@ -75,7 +75,7 @@ pub fn load(candidates: Vec<Candidate>) -> (Vec<Verdict>, Vec<Ranked>) {
             |library, verdict| {
                 let platforms =
                     Driver::new(&verdict.candidate.name, library)?.platforms(&mut verdict.remarks)?;
-                let platforms: &'static [Platform] = platforms.leak();
+                let platforms: &'static [Platform] = crate::os::published::keep(platforms);
                 let (is_pinned, file_name) = (verdict.candidate.is_pinned, verdict.candidate.file_name());
                 let rank = rank.unwrap_or_default();
                 ranked.extend(platforms.iter().map(|platform| Ranked {

@@ -54,8 +54,7 @@ impl Machine {
         let position =
             settings::OCL_ICD_DEFAULT_PLATFORM.text().map_or(Some(0), |text| text.parse::<usize>().ok());
         let default = position.and_then(|position| platforms.get(position).copied());
-        let machine = Box::leak(Box::new(Self { platforms, loaded: loaded.to_vec(), default, devices }));
-        MACHINE.set(Some(machine));
+        MACHINE.set(Some(os::published::keep(Self { platforms, loaded: loaded.to_vec(), default, devices })));
     }
 
     #[inline]

@@ -191,7 +191,7 @@ fn a_library_that_was_cut_short_is_skipped() {
 fn the_shipped_manifests_find_drivers_on_the_library_path() {
     let machine = Machine::new();
     machine.mock_at("path/libnvidia-opencl.so.1", Mock::bare().platform("stand-in").gpu("x").gpu("y"));
-    let shipped = Path::new(env!("CARGO_MANIFEST_DIR")).join("vendors.d");
+    let shipped = project_file("vendors.d");
     let machine = machine.with("OCL_ICD_VENDORS", shipped).with("LD_LIBRARY_PATH", machine.path("path"));
     let client = machine.compile("list.c", "list", &[]);
     assert_eq!(outcome(&mut machine.command(client)).ok().lines()[0], "stand-in");
@@ -211,7 +211,7 @@ fn the_peers_debugging_variables_switch_the_log_on() {
 
 #[test]
 #[ignore = "needs root"]
-fn another_users_folder_or_file_is_not_trusted() {
+fn root_another_users_folder_or_file_is_not_trusted() {
     for owned in [USER, "config/OpenCL", "config", &format!("{USER}/a.icd")] {
         let machine = Machine::of(&["a"]);
         machine.manifest(&format!("{USER}/a.icd"), &machine.mock("planted", Mock::new()));

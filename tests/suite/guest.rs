@@ -188,7 +188,7 @@ fn a_bad_value_gets_one_line_and_the_program_runs_on() {
 
 #[test]
 #[ignore = "needs root"]
-fn a_set_id_program_honours_no_variable() {
+fn root_a_set_id_program_honours_no_variable() {
     let machine = Machine::of(&["a"]);
     let copy = machine.write("safe/libOpenCL.so.1", fs::read(library()).unwrap());
     let client =

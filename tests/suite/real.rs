@@ -58,8 +58,7 @@ fn ocl_icd_in_a_manifest_is_skipped() {
 #[test]
 #[ignore = "needs real drivers"]
 fn the_shipped_manifests_find_debians_drivers() {
-    let (names, _) =
-        four_drivers().with("OCL_ICD_VENDORS", concat!(env!("CARGO_MANIFEST_DIR"), "/vendors.d")).look();
+    let (names, _) = four_drivers().with("OCL_ICD_VENDORS", project_file("vendors.d")).look();
     for wanted in ["Clover", "Oclgrind", "Portable Computing Language", "rusticl"] {
         assert!(names.iter().any(|name| name == wanted), "{names:?}");
     }

@@ -15,7 +15,7 @@ pub fn library() -> PathBuf {
 }
 
 pub fn client_source(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/clients").join(name)
+    project_file("tests/clients").join(name)
 }
 
 #[derive(Clone)]
@@ -153,6 +153,23 @@ impl Machine {
         command
     }
 
+    /// The command, with these arguments.
+    pub fn clmux(&self, args: &[&str]) -> Command {
+        let mut command = self.plain_command(env!("CARGO_BIN_EXE_clmux"));
+        command.args(args);
+        command
+    }
+
+    /// Runs a line of `bash`, in which `clmux` is the command.
+    pub fn shell(&self, line: &str) -> Outcome {
+        let own = Path::new(env!("CARGO_BIN_EXE_clmux")).parent().unwrap().to_path_buf();
+        let path = std::env::join_paths(
+            [own].into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())),
+        )
+        .unwrap();
+        outcome(self.plain_command("bash").args(["-euo", "pipefail", "-c", line]).env("PATH", path))
+    }
+
     /// Compiles one of `tests/clients` against the loader.
     pub fn compile(&self, client: &str, output: &str, flags: &[&str]) -> PathBuf {
         let mut cc = self.plain_command("cc");
@@ -178,4 +195,9 @@ impl Machine {
         assert_eq!(stderr, "");
         names
     }
+}
+
+/// A file of the repository.
+pub fn project_file(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
 }

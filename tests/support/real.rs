@@ -11,9 +11,8 @@ pub fn ocl_icd() -> PathBuf {
 
 /// Where `ci/slow` has installed something from conda-forge or PyPI.
 pub fn tool(relative: &str) -> PathBuf {
-    let root = std::env::var_os("CLMUX_TEST_TOOLS")
-        .map_or(concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools").into(), PathBuf::from);
-    let path = root.join(relative);
+    let path =
+        PathBuf::from(std::env::var_os("CLMUX_TEST_TOOLS").expect("ci/slow runs this test")).join(relative);
     assert!(path.exists(), "{} is missing; ci/slow installs it", path.display());
     path
 }

@@ -21,7 +21,7 @@ pub fn report() -> u64 {
         .records()
         .filter(|record| record.has(COUNTED) && !record.has(INHERITED) && record.references.load(Relaxed) > 0)
     {
-        let origin = record.origin.get().map_or(&b"an unknown call"[..], |origin| &origin.bytes);
+        let origin = record.origin.get().map_or(&b"an unknown call"[..], |origin| origin.bytes());
         let group = groups
             .entry((record.object(), record.noun(), record.driver_name(), origin))
             .or_insert(Group { first: record, count: 0, bytes: 0 });

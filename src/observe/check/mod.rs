@@ -161,7 +161,7 @@ fn status_for(call: &Call, used: Use, fault: Fault, found: Option<Object>) -> i3
 
 /// An object with its driver and its origin.
 fn described(record: &Record) -> String {
-    let origin = record.origin.get().map(|origin| format!(", made by {}", Shown(&origin.bytes)));
+    let origin = record.origin.get().map(|origin| format!(", made by {}", Shown(origin.bytes())));
     format!("{record} (driver {}{})", record.driver_name(), origin.unwrap_or_default())
 }
 

@@ -1,7 +1,7 @@
 //! Where in the program an object is made.
 
 use crate::api::F;
-use crate::observe::objects::TABLE;
+
 use crate::observe::record::Interned;
 use crate::os::image;
 use crate::os::published::Chain;
@@ -22,7 +22,7 @@ pub fn origin(function: F) -> Option<&'static Interned> {
     let known = sites.iter().find(|site| (site.return_address, site.function) == (return_address, function));
     known.map(|site| site.text).or_else(|| {
         let text = format!("{} at {}", function.name(), image::describe_call(return_address));
-        let text = TABLE.lock()?.intern(text.as_bytes());
+        let text = Interned::new(text.as_bytes());
         Some(sites.push(Site { return_address, function, text }).text)
     })
 }

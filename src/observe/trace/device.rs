@@ -32,7 +32,7 @@ pub struct Command {
 
 impl Command {
     pub fn name(&self) -> &[u8] {
-        self.kernel.map_or(self.function.name().as_bytes(), |kernel| &kernel.bytes)
+        self.kernel.map_or(self.function.name().as_bytes(), |kernel| kernel.bytes())
     }
 }
 

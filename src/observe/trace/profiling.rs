@@ -3,8 +3,8 @@
 
 use crate::api::{F, P, Type, constants::*, query};
 use crate::observe::call::{Array, Call, ask, properties, property_words};
-use crate::observe::objects::{self, TABLE};
-use crate::observe::record::{HELD, HIDES_PROFILING};
+use crate::observe::objects;
+use crate::observe::record::{HELD, HIDES_PROFILING, Interned};
 
 /// What is lent to the driver for one call.
 #[derive(Default)]
@@ -61,7 +61,7 @@ pub fn before(call: &mut Call, spare: &mut Spare, event_at: Option<usize>) -> Op
             // SAFETY: the program's promise about its buffer.
             return Some(unsafe {
                 query::give_bytes(
-                    &given.bytes,
+                    given.bytes(),
                     call.args[2] as usize,
                     call.args[3] as usize,
                     call.passed[4] as usize,
@@ -85,9 +85,9 @@ pub fn after(call: &Call, spare: &Spare) -> Option<()> {
         let given =
             if call.function == F::clCreateCommandQueue { Vec::new() } else { given_properties(call) };
         let queue = objects::find(call.result)?;
-        queue.properties.set(Some(
-            TABLE.lock()?.intern(&given.into_iter().flat_map(u64::to_ne_bytes).collect::<Vec<u8>>()),
-        ));
+        queue
+            .properties
+            .set(Some(Interned::new(&given.into_iter().flat_map(u64::to_ne_bytes).collect::<Vec<u8>>())));
         queue.set(HIDES_PROFILING, true);
         return Some(());
     }

@@ -5,7 +5,7 @@ use super::device::Command;
 use super::line::Line;
 use super::values::{MAX_STRING, Writer};
 use crate::os;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 /// A queue's tracks take thread ids from here on, which Linux never gives out.
 const FIRST_TRACK: u32 = 1 << 23;
@@ -22,7 +22,8 @@ struct Queue {
 
 #[derive(Default)]
 pub struct Tracks {
-    queues: HashMap<u64, Queue>,
+    /// Not a `HashMap`: valgrind takes one that is alive at exit for a possible leak.
+    queues: BTreeMap<u64, Queue>,
     tracks: u32,
     links: u64,
 }

@@ -142,9 +142,9 @@ impl<const JSON: bool> Writer<'_, JSON> {
                 out.either(" \"", " \\\"");
                 out.seam();
                 if title.is_plain {
-                    out.0.push(&title.bytes)
+                    out.0.push(title.bytes())
                 } else {
-                    out.characters(&title.bytes)
+                    out.characters(title.bytes())
                 }
                 out.either("\"", "\\\"");
             }

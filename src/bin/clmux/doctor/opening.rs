@@ -105,11 +105,7 @@ fn cannot_open(verdict: &Verdict, message: &str) -> Finding {
                 && !version.starts_with("GLIBC_")
                 && path.canonicalize().ok() != Path::new(file).canonicalize().ok()
         });
-        let what = if version.starts_with("GLIBC_") {
-            "glibc".into()
-        } else {
-            crate::manifest::name_of_library(name).replace("stdc++", "libstdc++")
-        };
+        let what = if version.starts_with("GLIBC_") { "glibc".into() } else { name.to_string_lossy() };
         let problem = Finding::problem(
             "runtime-too-old",
             format!(

@@ -78,7 +78,7 @@ impl Sink {
         let (_cancel, _guard) = (os::Uncancellable::new(), self.region.lock()?);
         if self.output.get().is_none() {
             let opened = Output::open(self.pattern.as_deref()).inspect_err(|error| self.fail(error)).ok()?;
-            self.output.set(Some(Box::leak(Box::new(opened))));
+            self.output.set(Some(os::published::keep(opened)));
         }
         self.output.get()
     }

@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.16)
+project(triple C CXX)
+
+# Either name gives OpenCL::OpenCL.
+set(PACKAGE OpenCL CACHE STRING "OpenCL or OpenCLICDLoader")
+find_package(${PACKAGE} REQUIRED)
+
+add_executable(triple triple.c)
+target_link_libraries(triple OpenCL::OpenCL)
+add_executable(triple_cpp triple.cpp)
+target_link_libraries(triple_cpp OpenCL::OpenCL)

@@ -1,0 +1,179 @@
+//! `clmux snapshot`, and `--simulate`.
+
+use crate::support::*;
+
+/// The machine that `clmux run --simulate` presents, for `Machine::run`.
+fn replaying(machine: &Machine, snapshot: &str) -> Machine {
+    let variables =
+        machine.shell(&format!("clmux run --simulate '{snapshot}' env | grep ^OCL_ICD")).ok().stdout;
+    variables
+        .lines()
+        .filter_map(|line| line.split_once('='))
+        .fold(machine.clone(), |machine, (name, value)| machine.with(name, value))
+}
+
+fn example(name: &str) -> String {
+    project_file("examples/machines").join(name).display().to_string()
+}
+
+fn every_answer() {
+    for platform in platforms() {
+        (0x900..0x910).for_each(|name| say!("{name:x} {:?}", info(F::clGetPlatformInfo, platform, name)));
+        for device in devices(platform, CL_DEVICE_TYPE_ALL).unwrap_or_default() {
+            let kept = (0x1000..0x1080).filter(|name| ![CL_DEVICE_PLATFORM, CL_DEVICE_UUID].contains(name));
+            kept.for_each(|name| say!("{name:x} {:?}", info(F::clGetDeviceInfo, device, name)));
+        }
+    }
+}
+
+#[test]
+fn a_replay_answers_as_the_machine_did_but_has_no_uuid() {
+    let machine = Machine::of(&["plain"]);
+    let odd = Mock::bare()
+        .platform("Odd \"one\"")
+        .gpu("gpu")
+        .says(CL_DEVICE_VENDOR, b"not \xff UTF-8")
+        .answer(CL_DEVICE_UUID, &[0xab; 16]);
+    let odd = odd
+        .answer(CL_DEVICE_SINGLE_FP_CONFIG, &(1u64 << 40 | 3).to_ne_bytes())
+        .answer(CL_DEVICE_ADDRESS_BITS, &[1, 2]);
+    machine.driver("odd", odd.line(&format!("error {CL_DEVICE_MAX_SAMPLERS} -5")).platform("No device"));
+    machine.shell("clmux snapshot > machine.json").ok();
+    let snapshot = machine.read("machine.json");
+    assert!(
+        snapshot.contains("\"CL_FP_DENORM\"") && !snapshot.contains("UUID") && !snapshot.contains("abab"),
+        "{snapshot}"
+    );
+
+    let elsewhere = Machine::of(&["real"]);
+    let replay = replaying(
+        &elsewhere.with("OCL_ICD_FILENAMES", elsewhere.path("lib/libreal.so")),
+        machine.path("machine.json").to_str().unwrap(),
+    );
+    assert_eq!(replay.run(every_answer).ok().stdout, machine.run(every_answer).ok().stdout);
+    Machine::new().shell(&format!("clmux snapshot > '{}'", elsewhere.path("empty.json").display())).ok();
+    assert_eq!(replaying(&elsewhere, "empty.json").platform_names(), [""; 0]);
+}
+
+#[test]
+fn contexts_and_counts_behave_and_work_fails_clearly() {
+    let outcome = replaying(&Machine::new(), &example("amd-and-beignet.json"))
+        .with("CLMUX_CHECK", "strict")
+        .run(|| {
+            assert_eq!(
+                create!(clCreateContextFromType(0, CL_DEVICE_TYPE_CPU, 0, 0)),
+                Err(CL_DEVICE_NOT_FOUND)
+            );
+            let context = create!(clCreateContextFromType(0, CL_DEVICE_TYPE_GPU, 0, 0)).unwrap();
+            let devices = context_devices(context);
+            assert_eq!(
+                (devices.len(), number(F::clGetDeviceInfo, devices[0], CL_DEVICE_VENDOR_ID)),
+                (2, Ok(0x1002))
+            );
+            must!(clRetainContext(context));
+            assert_eq!(number(F::clGetContextInfo, context, CL_CONTEXT_REFERENCE_COUNT), Ok(2));
+
+            let queue = create!(clCreateCommandQueue(context, devices[0], 0)).unwrap();
+            let buffer = create!(clCreateBuffer(context, 0, 8, 0)).unwrap();
+            let program = create!(clCreateProgramWithSource(context, 1, &c"".as_ptr(), 0)).unwrap();
+            assert_eq!(status!(clBuildProgram(program, 0, 0, 0, 0, 0)), CL_BUILD_PROGRAM_FAILURE);
+            assert_eq!(create!(clCreateKernel(program, c"k")), Err(CL_INVALID_PROGRAM_EXECUTABLE));
+            assert_eq!(
+                status!(clEnqueueReadBuffer(queue, buffer, 1, 0, 8, &mut 0u64, 0, 0, 0)),
+                CL_INVALID_OPERATION
+            );
+            assert_eq!(
+                [
+                    status!(clReleaseProgram(program)),
+                    status!(clReleaseMemObject(buffer)),
+                    status!(clReleaseCommandQueue(queue))
+                ],
+                [0; 3]
+            );
+            (0..2).for_each(|_| must!(clReleaseContext(context)));
+        });
+    assert_has(&outcome.ok().stderr, "clBuildProgram fails: this machine is a replayed snapshot");
+}
+
+/// The examples are also the record of format 1, which every later release has to open.
+#[test]
+fn the_examples_open() {
+    let list = |name| Machine::new().shell(&format!("clmux list --simulate '{}'", example(name))).ok().stdout;
+    let parts = [
+        "Platform 0: AMD Accelerated",
+        "Ellesmere",
+        "The platform's 2.1",
+        "the device's 1.2 decides",
+        "Device 1:",
+        "Platform 1: Intel Gen OCL Driver",
+    ];
+    parts.iter().for_each(|part| assert_has(&list("amd-and-beignet.json"), part));
+    ["Driver nvidia", "NVIDIA H100", "Portable Computing Language"]
+        .iter()
+        .for_each(|part| assert_has(&list("h100-and-pocl.json"), part));
+    let again = Machine::new()
+        .shell(&format!("clmux snapshot --simulate '{}'", example("h100-and-pocl.json")))
+        .ok()
+        .stdout;
+    let platforms =
+        |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap()["platforms"].clone();
+    assert_eq!(
+        platforms(&again),
+        platforms(&std::fs::read_to_string(example("h100-and-pocl.json")).unwrap())
+    );
+}
+
+#[test]
+fn a_damaged_or_newer_snapshot_is_refused_with_the_place_and_the_cause() {
+    let (machine, good) = (Machine::new(), std::fs::read_to_string(example("amd-and-beignet.json")).unwrap());
+    let cases = [
+        ("\"version\": 1", "\"version\": 2", "\"version\" is 2, and this clmux reads up to 1"),
+        ("clmux-snapshot", "other", "it is not a snapshot"),
+        ("36,", "36", "line 22 column"),
+        (
+            "36",
+            "-36",
+            "platforms[0]: devices[0]: CL_DEVICE_MAX_COMPUTE_UNITS: -36 is not a whole number of at most 32 bits",
+        ),
+        ("CL_DEVICE_VENDOR_ID", "CL_DEVICE_VENDOR_IDD", "\"CL_DEVICE_VENDOR_IDD\" is not a name"),
+        ("CL_DEVICE_VENDOR_ID", "CL_DEVICE_PLATFORM", "addresses"),
+        ("\"CL_DEVICE_NAME\": \"Ellesmere\",", "", "devices[0]: CL_DEVICE_NAME is missing"),
+        ("\"beignet\"", "\"../x\"", "platforms[1]: \"driver\" must be"),
+        ("\"devices\": []", "\"device\": []", "\"device\" is not one of"),
+    ];
+    for (from, to, cause) in cases {
+        machine.write("bad.json", good.replacen(from, to, 1));
+        let outcome = machine.shell("clmux run --simulate bad.json echo ran");
+        assert_eq!((outcome.status.code(), &*outcome.stdout), (Some(2), ""), "{to}");
+        assert!(
+            outcome.stderr.starts_with("clmux: bad.json: ") && outcome.stderr.contains(cause),
+            "{}",
+            outcome.stderr
+        );
+    }
+    machine.write(
+        "typed.json",
+        format!(
+            "\u{feff}{}",
+            good.replace('\n', "\r\n").replace("CL_DEVICE_TYPE_GPU", " cl_device_type_gpu")
+        ),
+    );
+    assert_has(&machine.shell("clmux list --simulate typed.json").ok().stdout, "Ellesmere (gpu)");
+}
+
+#[test]
+#[ignore = "needs real drivers"]
+fn clinfo_differs_under_a_replay_only_where_it_builds_a_kernel() {
+    let machine = four_drivers();
+    machine.shell("clmux snapshot > machine.json").ok();
+    let both = |args: &str| {
+        ["", "--simulate machine.json"]
+            .map(|flag| machine.shell(&format!("clmux run {flag} clinfo {args}")).ok().stdout)
+    };
+    let [real, replayed] = both("-l");
+    assert!(real == replayed && real.lines().count() == 8, "{real}{replayed}");
+    let [real, replayed] = both("").map(|text| {
+        text.lines().filter(|line| !line.contains("multiple (kernel)")).collect::<Vec<_>>().join("\n")
+    });
+    assert_eq!(real, replayed);
+}

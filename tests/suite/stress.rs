@@ -1,0 +1,154 @@
+//! Soaks, sanitizers and memory.
+
+use crate::support::*;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The process's memory that is not backed by a file, in KiB.
+fn own_memory() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// Makes, uses and releases a few objects, with a callback that calls back in. That is ten calls.
+fn cycle(session: Session) {
+    extern "C" fn on_event(event: usize, _: i32, _: usize) {
+        must!(clRetainEvent(event));
+        must!(clReleaseEvent(event));
+    }
+    let (buffer, mut event) = (create!(clCreateBuffer(session.context, 0, 8, 0)).unwrap(), 0usize);
+    Session { buffer, ..session }.launch(&mut event);
+    must!(clSetEventCallback(event, 0, on_event as *const () as usize, 0));
+    assert_eq!(status!(clFlush(0)), CL_INVALID_COMMAND_QUEUE);
+    must!(clWaitForEvents(1, &event));
+    must!(clReleaseEvent(event));
+    must!(clReleaseMemObject(buffer));
+}
+
+fn soak(waves: usize, cycles: usize) {
+    const THREADS: usize = 8;
+    let machine = Machine::of(&["a", "b"]);
+    machine.driver("c", Mock::new().line("icd2"));
+    for view in VIEWS {
+        let machine = machine.with("CLMUX_CHECK", "strict").with("CLMUX_TRACE_DEVICE", "1");
+        let trace = machine.trace(view, || {
+            let sessions = Session::all();
+            let wave = || {
+                let is_over = AtomicBool::new(false);
+                std::thread::scope(|scope| {
+                    let forker = scope.spawn(|| {
+                        while !is_over.load(Relaxed) {
+                            assert!(
+                                wait(spawn(|| must!(clReleaseEvent(
+                                    create!(clCreateUserEvent(sessions[0].context)).unwrap()
+                                ))))
+                                .success()
+                            );
+                        }
+                    });
+                    let workers: Vec<_> = (0..THREADS)
+                        .map(|_| {
+                            scope.spawn(|| sessions.iter().cycle().take(cycles).copied().for_each(cycle))
+                        })
+                        .collect();
+                    workers.into_iter().for_each(|worker| worker.join().unwrap());
+                    is_over.store(true, Relaxed);
+                    forker.join().unwrap();
+                });
+                own_memory()
+            };
+            let memory: Vec<usize> = (0..waves).map(|_| wave()).collect();
+            assert!(memory[waves - 1] < memory[waves / 2] + 2048, "{memory:?}");
+            sessions.into_iter().for_each(Session::release);
+        });
+        let flushes = match view {
+            "json" => trace.lines().filter(|line| json_lines(line)[0]["call"] == "clFlush").count(),
+            "timeline" => serde_json::from_str::<serde::de::IgnoredAny>(&trace)
+                .map(|_| trace.matches("\"clFlush\"").count())
+                .unwrap(),
+            "summary" => trace
+                .lines()
+                .find(|line| line.contains("clFlush"))
+                .unwrap()
+                .split_whitespace()
+                .nth(2)
+                .unwrap()
+                .parse()
+                .unwrap(),
+            _ => trace
+                .lines()
+                .filter(|line| {
+                    line.contains(" loader clFlush(command_queue=NULL) = CL_INVALID_COMMAND_QUEUE")
+                })
+                .count(),
+        };
+        assert_eq!(flushes, waves * THREADS * cycles, "{view}");
+    }
+}
+
+#[test]
+fn threads_forks_and_callbacks_under_every_view() {
+    soak(4, 60);
+}
+
+#[test]
+#[ignore = "slow: a longer soak"]
+fn slow_a_long_soak() {
+    soak(24, 500);
+}
+
+#[test]
+#[ignore = "slow: 100 million calls"]
+fn slow_memory_follows_the_live_objects_over_100_million_calls() {
+    let machine = Machine::one(Mock::new().line("work idle"));
+    let outcome = machine.tracing("calls").run(|| {
+        let session = Session::first();
+        let (create, release) = (export(F::clCreateUserEvent), export(F::clReleaseEvent));
+        let mut memory = Vec::new();
+        for _ in 0..100 {
+            for _ in 0..500_000 {
+                let event = invoke_at(create, F::clCreateUserEvent, &[session.context as u64, 0]);
+                invoke_at(release, F::clReleaseEvent, &[event as u64]);
+            }
+            memory.push(own_memory());
+            // The whole trace would take 11 GB.
+            assert!(std::fs::metadata("trace").unwrap().len() > 50_000_000);
+            std::fs::File::create("trace").unwrap();
+        }
+        say!("{} KiB after a million calls, {} KiB after 100 million", memory[0], memory[99]);
+        assert!(memory[99] <= memory[0] + 256, "{memory:?}");
+    });
+    println!("{}", outcome.ok().stdout);
+}
+
+/// Runs a threaded C program on mocks, with nothing on and under each view.
+fn is_clean(flags: &[&str], prefix: &str) {
+    let machine = Machine::of(&["a"]);
+    machine.driver("b", Mock::new().line("icd2"));
+    machine.compile("compute.c", "compute", flags);
+    machine.write("mocks", "called_from_lib:liba.so\ncalled_from_lib:libb.so\n");
+    let observed = VIEWS.map(|view| format!("--trace={view} -o trace.{view} --device-time --check=strict"));
+    for flags in observed.iter().map(String::as_str).chain(["", "--trace"]) {
+        let outcome = machine.shell(&format!("clmux run {flags} {prefix} ./compute 4")).ok();
+        assert_eq!(outcome.lines().len(), 8);
+        assert_lacks(&outcome.stderr, "==");
+    }
+}
+
+#[test]
+#[ignore = "needs the sanitizers' runtimes"]
+fn address_sanitizer_reports_nothing() {
+    is_clean(&["-fsanitize=address"], "");
+}
+
+#[test]
+#[ignore = "needs the sanitizers' runtimes"]
+fn thread_sanitizer_reports_nothing() {
+    // It cannot see the mock's own atomics. It also needs the address space laid out as older kernels did.
+    is_clean(&["-fsanitize=thread"], "setarch -R env TSAN_OPTIONS=suppressions=mocks");
+}
+
+#[test]
+#[ignore = "slow: needs valgrind"]
+fn slow_valgrind_reports_nothing() {
+    is_clean(&[], "valgrind -q --error-exitcode=9 --leak-check=full");
+}
