@@ -19,10 +19,23 @@ fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Whether a byte stands for itself in every context.
+/// How many of the first bytes stand for themselves in every context: printable ASCII, less `"` and `\`.
 #[inline]
-pub fn is_plain(byte: u8) -> bool {
-    (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\')
+pub fn plain_length(bytes: &[u8]) -> usize {
+    const EACH: u64 = u64::MAX / 255;
+    let (words, rest) = bytes.as_chunks();
+    for (index, word) in words.iter().enumerate() {
+        // Each test sets the top bit of the first byte that it is true of, and of none before.
+        let word = u64::from_le_bytes(*word);
+        let is_below = |word: u64, limit: u8| word.wrapping_sub(EACH * u64::from(limit)) & !word;
+        let is = |byte: u8| is_below(word ^ (EACH * u64::from(byte)), 1);
+        let others = (word | is_below(word, b' ') | is(b'"') | is(b'\\') | is(0x7f)) & (EACH * 0x80);
+        if others != 0 {
+            return 8 * index + others.trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len()
+        + rest.iter().take_while(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\')).count()
 }
 
 /// Writes `bytes`, with a call to `out` for each character or escape. Bytes that are not UTF-8 become `\xNN`.
@@ -80,6 +93,16 @@ pub fn list<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_plain_part_ends_at_the_first_byte_that_needs_care() {
+        for (byte, at) in (0..=255).flat_map(|byte| (0..11).map(move |at| (byte, at))) {
+            let mut bytes = *b"! ~#[]abc !";
+            bytes[at] = byte;
+            let is_plain = byte.is_ascii() && Json(&[byte]).to_string().len() == 3;
+            assert_eq!(plain_length(&bytes), if is_plain { bytes.len() } else { at }, "{byte} at {at}");
+        }
+    }
 
     #[test]
     fn hostile_bytes_stay_text() {

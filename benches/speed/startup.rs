@@ -61,6 +61,10 @@ pub fn run(options: &Options) {
     let [times, memory] = under_each(&real, &|machine| machine.command(&client), 41);
     row("platforms only, four real drivers, ms", times);
     row("the same, peak MB", memory);
+    let [times, memory] =
+        under_each(&real.with("OCL_ICD_PLATFORM_SORT", "none"), &|machine| machine.command(&client), 41);
+    row("platforms only, `OCL_ICD_PLATFORM_SORT=none`, ms", times);
+    row("the same, peak MB", memory);
     for count in [0, 200, 2000] {
         let machine = Machine::of(&["a"]);
         for index in 0..count {

@@ -17,8 +17,25 @@ pub fn status_named(name: &str) -> Option<i32> {
     STATUSES.iter().find(|entry| entry.1.text().eq_ignore_ascii_case(name)).map(|entry| entry.0 as i32)
 }
 
+/// The core constants lie close together, so they are found directly.
+const CORE: u64 = 0x1000;
+static CORE_POSITIONS: [u16; 0x300] = {
+    let (mut positions, mut at) = ([u16::MAX; 0x300], 0);
+    while at < NAMED.len() {
+        if let Some(offset @ 0..0x300) = NAMED[at].value.checked_sub(CORE as u32) {
+            positions[offset as usize] = at as u16;
+        }
+        at += 1;
+    }
+    positions
+};
+
+#[inline]
 pub fn constant(value: u64) -> Option<&'static Named> {
-    NAMED.binary_search_by_key(&value, |named| named.value.into()).ok().map(|at| &NAMED[at])
+    match usize::try_from(value.wrapping_sub(CORE)).ok().and_then(|offset| CORE_POSITIONS.get(offset)) {
+        Some(position) => NAMED.get(usize::from(*position)),
+        None => NAMED.binary_search_by_key(&value, |named| named.value.into()).ok().map(|at| &NAMED[at]),
+    }
 }
 
 pub fn shape_of(value: u64) -> Shape {

@@ -51,7 +51,7 @@ pub fn handles(call: impl Fn([u64; 3]) -> usize) -> Result<Vec<usize>, i32> {
 }
 
 pub fn until_nul(bytes: &[u8]) -> &[u8] {
-    bytes.split(|byte| *byte == 0).next().unwrap_or_default()
+    std::ffi::CStr::from_bytes_until_nul(bytes).map_or(bytes, std::ffi::CStr::to_bytes)
 }
 
 /// The handles in an answer.

@@ -56,7 +56,8 @@ macro_rules! object_entries {
                 try_ways!(0 1),
                 "b {next}",
 
-                "8: adrp x16, {entries} + {entry}",
+                "8: fmov d0, x30",
+                "adrp x16, {entries} + {entry}",
                 "ldr x16, [x16, :lo12:{entries} + {entry}]",
                 "br x16"
             ] entries = sym ENTRIES, entry = const F::$name as usize * 8)

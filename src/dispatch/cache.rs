@@ -58,9 +58,11 @@ impl Cache {
 
     #[inline(always)]
     pub fn find(&self, key: usize) -> Option<usize> {
-        let way = self.ways.iter().find(|way| way.key.load(Acquire) == key && key != NO_KEY)?;
+        let [first, others @ ..] = &self.ways;
+        let is_it = |way: &&Way| way.key.load(Acquire) == key;
+        let way = if is_it(&first) { first } else { others.iter().find(is_it)? };
         // SAFETY: `remember` stores a key only after its cell.
-        Some(unsafe { Cell::at(way.cell.load(Relaxed)) }.target())
+        Some(way.cell.load(Relaxed)).filter(|_| key != NO_KEY).map(|cell| unsafe { Cell::at(cell) }.target())
     }
 
     pub fn remember(&self, key: usize, cell: Cell) {

@@ -38,7 +38,7 @@ macro_rules! plain_export {
             unsafe {
                 std::arch::asm!(symbol_version!($name $version), options(nomem, nostack, preserves_flags));
                 if cache::of(F::$name).is_diverted() {
-                    return thunks::$name::call(ENTRIES[F::$name as usize].load(Acquire) as usize, $($param),*);
+                    return thunks::$name::divert(ENTRIES[F::$name as usize].load(Acquire) as usize, $($param),*);
                 }
                 inner($($param),*)
             }

@@ -11,6 +11,7 @@
 
 mod by_hand;
 mod cache;
+mod contexts;
 mod layers;
 mod look_up;
 pub mod router;
@@ -42,8 +43,8 @@ use crate::startup;
 use crate::verdict::Verdict;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-pub use by_hand::named_platform;
 pub use cache::prepare as prepare_caches;
+pub use contexts::named_platform;
 pub use exports::export_at;
 pub use thunks::router_of;
 
@@ -78,7 +79,7 @@ pub fn prepare(function: F, args: &Args) {
 /// # Safety
 /// `args` are a program's arguments to `function`.
 #[inline(never)]
-unsafe fn enter(function: F, args: &Args) -> usize {
+unsafe fn enter(function: F, args: &Args, caller: thunks::Caller) -> usize {
     startup::configure();
     let forward = |args: &Args| {
         prepare(function, args);
@@ -86,7 +87,7 @@ unsafe fn enter(function: F, args: &Args) -> usize {
         unsafe { function.invoke(below(function), args) }
     };
     // SAFETY: the caller's promise.
-    unsafe { observe::call(function, args, &forward) }
+    unsafe { observe::call(function, args, caller.to_bits() as usize, &forward) }
 }
 
 /// Makes `table` what lies below the observers.

@@ -55,12 +55,11 @@ impl Owner {
     }
 }
 
-/// Applies the rules, and remembers the result for the fast path.
+/// Applies the rules.
 ///
 /// # Safety
 /// As for `Owner::of`.
-#[cold]
-unsafe fn resolve(function: F, object: Object, handle: usize) -> Result<usize, i32> {
+pub unsafe fn decide(function: F, object: Object, handle: usize) -> Result<(Owner, Cell), i32> {
     // SAFETY: the caller's promise.
     let owner = unsafe { Owner::of(handle) }.ok_or(object.invalid())?;
     let cell = owner.vet(function).map_err(|fault| {
@@ -68,6 +67,17 @@ unsafe fn resolve(function: F, object: Object, handle: usize) -> Result<usize, i
         tracing::warn!("{driver}: {} gives CL_INVALID_OPERATION: {fault}", function.name());
         CL_INVALID_OPERATION
     })?;
+    Ok((owner, cell))
+}
+
+/// The same, and remembers the result for the fast path.
+///
+/// # Safety
+/// As for `Owner::of`.
+#[cold]
+unsafe fn resolve(function: F, object: Object, handle: usize) -> Result<usize, i32> {
+    // SAFETY: the caller's promise.
+    let (owner, cell) = unsafe { decide(function, object, handle) }?;
     let cache = cache::of(function);
     if !owner.is_split {
         cache.remember(owner.table, cell);

@@ -3,7 +3,7 @@
 //! Each has the signature and the safety contract of the OpenCL function that it is named after.
 #![allow(non_snake_case)]
 
-use super::{by_hand, router};
+use super::{contexts, router};
 use crate::api::{F, constants::*, query};
 use crate::startup::machine;
 
@@ -63,12 +63,12 @@ unsafe extern "C-unwind" fn clCreateContextFromType(
 ) -> usize {
     // SAFETY: the program's promise about its properties and `errcode_ret`; the devices are the driver's own.
     unsafe {
-        let context = by_hand::with_platform(properties, |platform, properties| {
+        let context = contexts::with_platform(properties, |platform, properties| {
             let devices: Vec<usize> = devices(platform.handle, wanted)?.collect();
             if devices.is_empty() {
                 return Err(CL_DEVICE_NOT_FOUND);
             }
-            Ok(by_hand::clCreateContext(
+            Ok(contexts::clCreateContext(
                 properties,
                 devices.len(),
                 devices.as_ptr() as usize,
@@ -77,6 +77,6 @@ unsafe extern "C-unwind" fn clCreateContextFromType(
                 errcode,
             ))
         });
-        by_hand::created(context, errcode)
+        contexts::created(context, errcode)
     }
 }

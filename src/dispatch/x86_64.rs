@@ -1,4 +1,4 @@
-//! The fast path on x86-64. It touches only `rax` and `r11`, which carry no argument, and leaves the stack alone.
+//! The fast path on x86-64. It touches only `rax`, `r11` and `xmm0`, which carry no argument, and leaves the stack alone.
 
 /// Compares `rax` with one way's key.
 macro_rules! compare {
@@ -61,7 +61,8 @@ macro_rules! object_entries {
                 "jz 8f",
                 "mov rax, [rdi]",
                 first_ways!(),
-                "8: jmp qword ptr [rip + {entries} + {entry}]"
+                "8: movq xmm0, [rsp]",
+                "jmp qword ptr [rip + {entries} + {entry}]"
             ] entries = sym ENTRIES, entry = const F::$name as usize * 8)
         }
 

@@ -46,7 +46,7 @@ unsafe fn enter(
         unsafe { function.invoke(address, as_given) }
     };
     // SAFETY: the caller's promise.
-    unsafe { super::call(function, args, &forward) }
+    unsafe { super::call(function, args, 0, &forward) }
 }
 
 /// A wrapper takes as many words as the longest function. With 64-bit words that suits every function:

@@ -154,6 +154,8 @@ pub struct Call<'a> {
     pub args: &'a Args,
     /// As the driver gets them: where we need an output that the program does not, it goes to a spare word.
     pub passed: &'a mut Args,
+    /// The return address in the program, or zero if only unwinding can tell.
+    pub caller: usize,
     /// The first object among the arguments.
     pub subject: Option<&'static Record>,
     pub platform: Option<&'static Platform>,
@@ -171,6 +173,7 @@ impl<'a> Call<'a> {
             plan,
             args,
             passed,
+            caller: 0,
             subject: None,
             platform: None,
             intervention: None,

@@ -150,7 +150,7 @@ pub fn interest(function: F) -> Interest {
 #[cold]
 pub unsafe fn failed(function: F, args: &Args, result: usize) -> usize {
     // SAFETY: the caller's promise.
-    unsafe { call(function, args, &|_| result) }
+    unsafe { call(function, args, 0, &|_| result) }
 }
 
 impl Observers {
@@ -173,18 +173,18 @@ impl Observers {
     }
 }
 
-/// Lets the observers see a call, which `forward` makes.
+/// Lets the observers see a call, which `forward` makes. `caller` is its return address, or zero.
 ///
 /// # Safety
 /// `args` are a program's arguments to `function`.
 #[inline(never)]
-pub unsafe fn call(function: F, args: &Args, forward: &dyn Fn(&Args) -> usize) -> usize {
+pub unsafe fn call(function: F, args: &Args, caller: usize, forward: &dyn Fn(&Args) -> usize) -> usize {
     let Some(observers) = OBSERVERS.get() else { return forward(args) };
     let (mut passed, mut spare_word) = ([0; MAX_PARAMS], 0u64);
     let mut flight = trace::Flight::default();
     let passed = &mut passed[..args.len()];
     passed.copy_from_slice(args);
-    let mut call = Call::new(function, args, passed);
+    let mut call = Call { caller, ..Call::new(function, args, passed) };
 
     // The default platform is known only after start-up. The other calls start the loader inside their record.
     if call.plan.handles != 0 {

@@ -65,7 +65,7 @@ impl Interned {
         let hash = bytes.iter().fold(0usize, |hash, byte| hash.wrapping_mul(31).wrapping_add((*byte).into()));
         let chain = &ALL[hash % ALL.len()];
         chain.iter().find(|known| *known.bytes == *bytes).unwrap_or_else(|| {
-            let is_plain = bytes.len() <= 64 && bytes.iter().all(|byte| crate::text::is_plain(*byte));
+            let is_plain = bytes.len() <= 64 && crate::text::plain_length(bytes) == bytes.len();
             let interned = chain.push(Self { bytes: bytes.into(), is_plain });
             sanitizer::release(interned);
             interned

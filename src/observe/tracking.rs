@@ -246,10 +246,13 @@ fn create(call: &Call, object: Object, handle: usize) {
     };
     if super::is_checking() {
         new.version = version_for(call, object, handle);
-        new.origin = super::check::origin(call.function);
+        new.origin = super::check::origin(call);
         if object == Object::Mem {
-            new.size = query::number::<usize>(ask(F::clGetMemObjectInfo, [handle as u64, CL_MEM_SIZE.into()]))
-                .unwrap_or(0) as u64;
+            let asked = || {
+                query::number::<usize>(ask(F::clGetMemObjectInfo, [handle as u64, CL_MEM_SIZE.into()]))
+                    .unwrap_or(0) as u64
+            };
+            new.size = call.arg(P::size).unwrap_or_else(asked);
         }
     }
     TABLE.lock().map(|mut table| table.create(handle, new));

@@ -104,7 +104,10 @@ impl Library {
         }
         match Self::open_with(name, isolation, RTLD_NOW) {
             Ok(library) => Ok((library, None)),
-            Err(strict) => Self::open_with(name, isolation, RTLD_LAZY).map(|library| (library, Some(strict))),
+            Err(strict) if String::from_utf8_lossy(&strict).contains("undefined symbol") => {
+                Self::open_with(name, isolation, RTLD_LAZY).map(|library| (library, Some(strict)))
+            }
+            Err(message) => Err(message),
         }
     }
 

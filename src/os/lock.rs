@@ -27,14 +27,15 @@ fn me() -> usize {
     unsafe { libc::pthread_self() as usize }
 }
 
-/// Waits a little, and longer as `attempt` grows.
+/// Waits a little, and longer as `attempt` grows. Even the first wait is some calls long: the lock and
+/// what it guards then stay with one core for a while, which is quicker than taking strict turns.
 pub fn back_off(attempt: u32) {
     match attempt {
-        0..200 => std::hint::spin_loop(),
-        200..400 => std::thread::yield_now(),
+        0..8 => (0..100).for_each(|_| std::hint::spin_loop()),
+        8..40 => std::thread::yield_now(),
         _ => {
             let _cancel = super::Uncancellable::new();
-            std::thread::sleep(Duration::from_micros(attempt.min(4000).into()) / 4);
+            std::thread::sleep(Duration::from_micros(attempt.min(1000).into()));
         }
     }
 }
@@ -58,14 +59,15 @@ impl<T> Lock<T> {
     #[cold]
     fn wait(&self, me: usize) -> bool {
         let mut attempt = 0u32;
-        loop {
-            match self.holder.load(Relaxed) {
-                0 if self.holder.compare_exchange(0, me, Acquire, Relaxed).is_ok() => return true,
-                holder if holder == me => return false,
-                _ => back_off(attempt),
+        while self.holder.load(Relaxed) != me {
+            back_off(attempt);
+            if self.holder.load(Relaxed) == 0 && self.holder.compare_exchange(0, me, Acquire, Relaxed).is_ok()
+            {
+                return true;
             }
             attempt = attempt.saturating_add(1);
         }
+        false
     }
 
     /// Takes the lock before `fork`, so that the child gets the value in one piece.

@@ -14,15 +14,18 @@ use crate::{dispatch, log, observe, settings};
 use std::sync::OnceLock;
 
 /// What programs see.
-#[derive(Default)]
 pub struct Machine {
     /// The listed platforms, in order.
     pub platforms: Vec<&'static Platform>,
+    /// Their handles.
+    pub handles: Vec<usize>,
     /// These and the ones that a selection hides.
     pub loaded: Vec<&'static Platform>,
     pub default: Option<&'static Platform>,
     /// With `CLMUX_DEVICES`, the devices that it keeps, in order.
     pub devices: Option<Vec<Device>>,
+    /// Whether the order and the selection are settled.
+    pub is_final: bool,
 }
 
 /// How it came about.
@@ -40,8 +43,14 @@ static HISTORY: OnceLock<History> = OnceLock::new();
 /// The machine as far as it is known. A driver that calls back while drivers load sees no platform.
 #[inline]
 pub fn machine() -> &'static Machine {
-    static EMPTY: Machine =
-        Machine { platforms: Vec::new(), loaded: Vec::new(), default: None, devices: None };
+    static EMPTY: Machine = Machine {
+        is_final: false,
+        handles: Vec::new(),
+        platforms: Vec::new(),
+        loaded: Vec::new(),
+        default: None,
+        devices: None,
+    };
     MACHINE.get().unwrap_or(&EMPTY)
 }
 
@@ -50,11 +59,20 @@ impl Machine {
         platforms: Vec<&'static Platform>,
         loaded: &[&'static Platform],
         devices: Option<Vec<Device>>,
+        is_final: bool,
     ) {
+        let handles = platforms.iter().map(|platform| platform.handle).collect();
         let position =
             settings::OCL_ICD_DEFAULT_PLATFORM.text().map_or(Some(0), |text| text.parse::<usize>().ok());
         let default = position.and_then(|position| platforms.get(position).copied());
-        MACHINE.set(Some(os::published::keep(Self { platforms, loaded: loaded.to_vec(), default, devices })));
+        MACHINE.set(Some(os::published::keep(Self {
+            platforms,
+            loaded: loaded.to_vec(),
+            handles,
+            default,
+            devices,
+            is_final,
+        })));
     }
 
     #[inline]
@@ -91,9 +109,9 @@ fn load() {
     let (drivers, ranked) = drivers::load(found.candidates);
     let loaded: Vec<_> = ranked.iter().map(|entry| entry.platform).collect();
     // Drivers call back while they count their devices, and under ocl-icd they then see every platform.
-    Machine::publish(loaded.clone(), &loaded, None);
+    Machine::publish(loaded.clone(), &loaded, None, false);
     let (platforms, devices) = selection::apply(drivers::order(ranked));
-    Machine::publish(platforms, &loaded, devices);
+    Machine::publish(platforms, &loaded, devices, true);
 
     if machine().platforms.is_empty() {
         let folders = crate::text::list(found.folders.iter().map(|folder| crate::text::shown(&folder.path)));

@@ -1,6 +1,7 @@
 //! Where in the program an object is made.
 
 use crate::api::F;
+use crate::observe::call::Call;
 
 use crate::observe::record::Interned;
 use crate::os::image;
@@ -15,9 +16,10 @@ struct Site {
 /// The places seen so far. Each is described when it is first seen, while its library is still loaded.
 static SITES: [Chain<Site>; 256] = [const { Chain::new() }; 256];
 
-/// The call to `function` that is under way on this thread, as text.
-pub fn origin(function: F) -> Option<&'static Interned> {
-    let return_address = image::caller()?;
+/// The call and its place, as text.
+pub fn origin(call: &Call) -> Option<&'static Interned> {
+    let (function, return_address) =
+        (call.function, Some(call.caller).filter(|caller| *caller != 0).or_else(image::caller)?);
     let sites = &SITES[return_address % SITES.len()];
     let known = sites.iter().find(|site| (site.return_address, site.function) == (return_address, function));
     known.map(|site| site.text).or_else(|| {

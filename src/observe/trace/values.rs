@@ -80,22 +80,20 @@ impl<const JSON: bool> Writer<'_, JSON> {
     /// The inside of a quoted string.
     fn characters(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
-            let is_plain = |chunk: &&[u8]| chunk.iter().fold(true, |all, byte| all & text::is_plain(*byte));
-            let whole_chunks = bytes.chunks(16).take_while(is_plain).map(<[u8]>::len).sum::<usize>();
-            let plain =
-                whole_chunks + bytes[whole_chunks..].iter().take_while(|byte| text::is_plain(**byte)).count();
-            let other = plain + bytes[plain..].iter().take_while(|byte| !text::is_plain(**byte)).count();
-            for chunk in bytes[..plain].chunks(if JSON { 64 } else { usize::MAX }) {
-                self.seam();
-                self.0.push(chunk);
-            }
+            let plain = text::plain_length(if JSON { &bytes[..bytes.len().min(64)] } else { bytes });
             self.seam();
-            let _ = text::escape(
-                &bytes[plain..other],
-                if JSON { Context::Json } else { Context::Quoted },
-                self.0,
-            );
-            bytes = &bytes[other..];
+            self.0.push(&bytes[..plain]);
+            self.seam();
+            bytes = &bytes[plain..];
+            if let [b'\n', rest @ ..] = bytes {
+                self.0.push("\\n");
+                bytes = rest;
+            } else if plain == 0 {
+                let other = bytes.iter().take_while(|byte| text::plain_length(&[**byte]) == 0).count();
+                let _ =
+                    text::escape(&bytes[..other], if JSON { Context::Json } else { Context::Quoted }, self.0);
+                bytes = &bytes[other..];
+            }
         }
     }
 
