@@ -66,31 +66,33 @@ fn machine(platforms: usize, kind: &str) -> Machine {
     }
 }
 
-/// By loader and function, the median of several processes, run in turn.
-fn measure(options: &Options, machine: &Machine, functions: &[F], count: usize) -> Vec<Vec<f64>> {
-    let run = |loader: &std::path::Path| {
+/// Shifts where the next library is mapped. Placement alone can add a cycle to any loader's call.
+fn shift_mappings(round: usize) {
+    let size = (1 << 20) + round * 2_654_435_761 % 4093 * 4096;
+    // SAFETY: this only reserves addresses.
+    unsafe { libc::mmap(std::ptr::null_mut(), size, libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0) };
+}
+
+/// By function and loader, the mean of the middle half of several processes, run in turn.
+fn measure(options: &Options, machine: &Machine, functions: &[F], count: usize, rounds: usize) -> Vec<Vec<f64>> {
+    let run = |loader: &std::path::Path, round: usize| {
         figures(machine.under(loader).run(|| {
+            shift_mappings(2 * round);
+            export(F::clGetPlatformIDs);
+            shift_mappings(2 * round + 1);
             for function in functions {
                 let (address, ring) = (export(*function), ring(*function));
-                say!(
-                    "{}",
-                    if address == 0 {
-                        f64::NAN
-                    } else {
-                        best_time(count, |count| tight_loop(*function)(address, black_box(&ring), count))
-                    }
-                );
+                say!("{}", if address == 0 { f64::NAN } else { best_time(count, |count| tight_loop(*function)(address, black_box(&ring), count)) });
             }
         }))
     };
-    let rounds: Vec<Vec<_>> =
-        (0..5).map(|_| options.loaders.iter().map(|(_, loader)| run(loader)).collect()).collect();
+    let runs: Vec<Vec<_>> = (0..rounds).map(|round| options.loaders.iter().map(|(_, loader)| run(loader, round)).collect()).collect();
     let of = |loader: usize, function: usize| {
-        median(rounds.iter().filter_map(|round| round[loader].get(function).copied()).collect())
+        let mut times: Vec<f64> = runs.iter().map(|run| run[loader].get(function).copied().unwrap_or(f64::NAN)).collect();
+        times.sort_by(f64::total_cmp);
+        times[rounds / 4..][..rounds / 2].iter().sum::<f64>() / (rounds / 2) as f64
     };
-    (0..functions.len())
-        .map(|function| (0..options.loaders.len()).map(|loader| of(loader, function)).collect())
-        .collect()
+    (0..functions.len()).map(|function| (0..options.loaders.len()).map(|loader| of(loader, function)).collect()).collect()
 }
 
 /// How many instructions `work` takes, by stepping through it.
@@ -146,7 +148,7 @@ pub fn headline(options: &Options) {
     header("Routing: nanoseconds per call", columns(options, "Call", &["Best peer / clmux"]));
     for (platforms, kind) in cases {
         for (function, times) in
-            functions.iter().zip(measure(options, &machine(platforms, kind), &functions, 1 << 21))
+            functions.iter().zip(measure(options, &machine(platforms, kind), &functions, 1 << 18, 32))
         {
             row(
                 &format!("`{}`, {platforms} x {kind}", function.name()),
@@ -176,7 +178,7 @@ pub fn surface(options: &Options) {
     for kind in ["ICD1", "ICD2", "layer", "selection"].into_iter().filter(|kind| kind.contains(&options.only))
     {
         for platforms in [1, 2, 4, 16] {
-            let times = measure(options, &machine(platforms, kind), &functions, 1 << 16);
+            let times = measure(options, &machine(platforms, kind), &functions, 1 << 14, 12);
             let ratios = || {
                 functions
                     .iter()
