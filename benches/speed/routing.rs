@@ -70,11 +70,26 @@ fn machine(platforms: usize, kind: &str) -> Machine {
 fn shift_mappings(round: usize) {
     let size = (1 << 20) + round * 2_654_435_761 % 4093 * 4096;
     // SAFETY: this only reserves addresses.
-    unsafe { libc::mmap(std::ptr::null_mut(), size, libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0) };
+    unsafe {
+        libc::mmap(
+            std::ptr::null_mut(),
+            size,
+            libc::PROT_NONE,
+            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+            -1,
+            0,
+        )
+    };
 }
 
 /// By function and loader, the mean of the middle half of several processes, run in turn.
-fn measure(options: &Options, machine: &Machine, functions: &[F], count: usize, rounds: usize) -> Vec<Vec<f64>> {
+fn measure(
+    options: &Options,
+    machine: &Machine,
+    functions: &[F],
+    count: usize,
+    rounds: usize,
+) -> Vec<Vec<f64>> {
     let run = |loader: &std::path::Path, round: usize| {
         figures(machine.under(loader).run(|| {
             shift_mappings(2 * round);
@@ -82,17 +97,29 @@ fn measure(options: &Options, machine: &Machine, functions: &[F], count: usize, 
             shift_mappings(2 * round + 1);
             for function in functions {
                 let (address, ring) = (export(*function), ring(*function));
-                say!("{}", if address == 0 { f64::NAN } else { best_time(count, |count| tight_loop(*function)(address, black_box(&ring), count)) });
+                say!(
+                    "{}",
+                    if address == 0 {
+                        f64::NAN
+                    } else {
+                        best_time(count, |count| tight_loop(*function)(address, black_box(&ring), count))
+                    }
+                );
             }
         }))
     };
-    let runs: Vec<Vec<_>> = (0..rounds).map(|round| options.loaders.iter().map(|(_, loader)| run(loader, round)).collect()).collect();
+    let runs: Vec<Vec<_>> = (0..rounds)
+        .map(|round| options.loaders.iter().map(|(_, loader)| run(loader, round)).collect())
+        .collect();
     let of = |loader: usize, function: usize| {
-        let mut times: Vec<f64> = runs.iter().map(|run| run[loader].get(function).copied().unwrap_or(f64::NAN)).collect();
+        let mut times: Vec<f64> =
+            runs.iter().map(|run| run[loader].get(function).copied().unwrap_or(f64::NAN)).collect();
         times.sort_by(f64::total_cmp);
         times[rounds / 4..][..rounds / 2].iter().sum::<f64>() / (rounds / 2) as f64
     };
-    (0..functions.len()).map(|function| (0..options.loaders.len()).map(|loader| of(loader, function)).collect()).collect()
+    (0..functions.len())
+        .map(|function| (0..options.loaders.len()).map(|loader| of(loader, function)).collect())
+        .collect()
 }
 
 /// How many instructions `work` takes, by stepping through it.

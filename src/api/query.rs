@@ -54,6 +54,14 @@ pub fn until_nul(bytes: &[u8]) -> &[u8] {
     std::ffi::CStr::from_bytes_until_nul(bytes).map_or(bytes, std::ffi::CStr::to_bytes)
 }
 
+/// The version in a platform's or a device's answer, as 12 for `OpenCL 1.2`. Zero if there is none.
+pub fn version(answer: &[u8]) -> u8 {
+    match answer.strip_prefix(b"OpenCL ") {
+        Some([major @ b'1'..=b'9', b'.', minor @ b'0'..=b'9', ..]) => (major - b'0') * 10 + (minor - b'0'),
+        _ => 0,
+    }
+}
+
 /// The handles in an answer.
 pub fn words(answer: &[u8]) -> impl Iterator<Item = usize> {
     answer.as_chunks().0.iter().map(|word| usize::from_ne_bytes(*word))

@@ -107,6 +107,7 @@ fn point_below_at(table: &[usize; SLOTS]) {
 
 /// The last step of start-up: stacks the layers on the router, and opens the fast path where it can.
 pub fn connect(layers: Vec<Candidate>) -> Vec<Verdict> {
+    startup::machine().default.inspect(|platform| router::warm(platform));
     let base = table_of(|function| selected::entry_of(function).unwrap_or(exports::inner_of(function)));
     let (top, verdicts) = layers::stack(base, layers);
     point_below_at(top);

@@ -88,6 +88,28 @@ unsafe fn resolve(function: F, object: Object, handle: usize) -> Result<usize, i
     Ok(cell.target())
 }
 
+/// Fills the first ways for `platform`, so that its calls never miss. A branch that has been taken even
+/// once stays in the predictor, and costs a cycle from then on.
+pub fn warm(platform: &Platform) {
+    let is_promised = |function: &F| {
+        function
+            .row()
+            .export
+            .as_ref()
+            .is_some_and(|export| export.is_core && export.version <= platform.version)
+    };
+    // Later slots may well be there, but are not read unless the program calls them.
+    let slots = F::exported().filter(is_promised).map(|function| function.slot() + 1).max().unwrap_or(0);
+    // SAFETY: a platform is an object.
+    let Some(owner) = unsafe { Owner::of(platform.handle) }.filter(|owner| !owner.is_split) else { return };
+    let is_by_table = |function: &F| function.subject().is_some() || *function == F::clWaitForEvents;
+    for function in F::exported().filter(|function| function.slot() < slots && is_by_table(function)) {
+        if let Some(cell) = table::plain(owner.functions, function, platform.driver) {
+            cache::of(function).remember(owner.table, cell);
+        }
+    }
+}
+
 /// The function that the driver of `handle` has for a hand-routed call, or the call's error.
 ///
 /// # Safety

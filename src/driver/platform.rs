@@ -12,6 +12,8 @@ pub struct Platform {
     pub driver: &'static Driver,
     pub name: Vec<u8>,
     pub suffix: Vec<u8>,
+    /// Its OpenCL version, as 12 for 1.2.
+    pub version: u8,
     /// The table that the platform object points to.
     pub table: usize,
     /// For ICD2, the dispatch data: a table that we own. Both other loaders use the same layout, so an
@@ -54,8 +56,16 @@ impl Platform {
             (false, false) => None,
             _ => return Err(Skip::Invalid("the ICD2 tag is in only one of its two slots")),
         };
-        let mut platform =
-            Self { handle, driver, name: Vec::new(), suffix: Vec::new(), table, managed, has_siblings };
+        let mut platform = Self {
+            handle,
+            driver,
+            name: Vec::new(),
+            suffix: Vec::new(),
+            version: 0,
+            table,
+            managed,
+            has_siblings,
+        };
 
         // The Khronos loader asks through the table, and ocl-icd asks the exported function.
         let ask = |name: u32| {
@@ -76,7 +86,9 @@ impl Platform {
         }
         let suffix = ask(CL_PLATFORM_ICD_SUFFIX_KHR)
             .map_err(|status| Skip::Failed("the query for CL_PLATFORM_ICD_SUFFIX_KHR", status))?;
-        (platform.name, platform.suffix) = (ask(CL_PLATFORM_NAME).unwrap_or_default(), suffix);
+        let [name, version] =
+            [CL_PLATFORM_NAME, CL_PLATFORM_VERSION].map(|name| ask(name).unwrap_or_default());
+        (platform.name, platform.suffix, platform.version) = (name, suffix, query::version(&version));
         Ok(platform)
     }
 

@@ -50,6 +50,16 @@ impl fmt::Display for Fault {
     }
 }
 
+/// The slot, if it plainly holds one of the driver's own functions. This asks nothing of the system.
+pub fn plain(table: usize, function: F, driver: &Driver) -> Option<Cell> {
+    let address = table + function.slot() * size_of::<usize>();
+    let last = address + size_of::<usize>() - 1;
+    // SAFETY: the slot is in the table's first page or in the driver's image, and both stay readable.
+    let cell =
+        (last / PAGE == table / PAGE || driver.image.contains(last)).then(|| unsafe { Cell::at(address) })?;
+    driver.image.has_code_at(cell.target()).then_some(cell)
+}
+
 /// Vets the slot of `function` in `table`, whose first word is readable.
 pub fn vet(table: usize, function: F, driver: Option<&'static Driver>) -> Result<Cell, Fault> {
     vet_slot(table, function, driver, true)
@@ -61,16 +71,13 @@ fn vet_slot(
     driver: Option<&'static Driver>,
     follow_alias: bool,
 ) -> Result<Cell, Fault> {
-    let address = table + function.slot() * size_of::<usize>();
-    if (address + size_of::<usize>() - 1) / PAGE != table / PAGE && read_word(address).is_none() {
-        return Err(Fault::PastTheEnd);
-    }
-    // SAFETY: the slot is readable, and a table lasts as long as its objects.
-    let cell = unsafe { Cell::at(address) };
-    let target = cell.target();
-    if driver.is_some_and(|driver| driver.image.has_code_at(target)) {
+    if let Some(cell) = driver.and_then(|driver| plain(table, function, driver)) {
         return Ok(cell);
     }
+    let address = table + function.slot() * size_of::<usize>();
+    let target = read_word(address).ok_or(Fault::PastTheEnd)?;
+    // SAFETY: the slot is readable, and a table lasts as long as its objects.
+    let cell = unsafe { Cell::at(address) };
     if target == 0 {
         return Err(Fault::Empty);
     }

@@ -38,13 +38,10 @@ fn title(object: Object, handle: usize, platform: Option<&Platform>) -> Option<&
 
 /// A device's OpenCL version, as 12 for 1.2.
 fn version_of(device: usize) -> u8 {
-    match query::string(ask(F::clGetDeviceInfo, [device as u64, CL_DEVICE_VERSION.into()]))
-        .unwrap_or_default()
-        .strip_prefix(b"OpenCL ")
-    {
-        Some([major @ b'1'..=b'9', b'.', minor @ b'0'..=b'9', ..]) => (major - b'0') * 10 + (minor - b'0'),
-        _ => 0,
-    }
+    query::version(
+        &query::string(ask(F::clGetDeviceInfo, [device as u64, CL_DEVICE_VERSION.into()]))
+            .unwrap_or_default(),
+    )
 }
 
 /// Enters an object that we did not see made.
