@@ -27,10 +27,16 @@ macro_rules! try_ways {
     };
 }
 
-/// The first ways, in line. A hit on the very first takes no branch.
+/// The first four ways, in line. A hit takes no branch on the first, one on the second, and two on the others.
+#[rustfmt::skip]
 macro_rules! first_ways {
     () => {
-        concat!(compare!(0), "jne 2f\n", leave!(0), "2:\n", compare!(1), "jne 3f\n", leave!(1), "3:\n", try_ways!(2 3))
+        concat!(
+            compare!(0), "jne 2f\n", leave!(0),
+            "2:\n", compare!(2), "je 3f\n", compare!(3), "je 4f\n", compare!(1), "jne {next}\n", leave!(1),
+            "3:\n", leave!(2),
+            "4:\n", leave!(3),
+        )
     };
 }
 

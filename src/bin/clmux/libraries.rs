@@ -70,7 +70,7 @@ pub fn loader_kind(path: &Path) -> &'static str {
         ("OCL Icd free software", "ocl-icd"),
         ("Khronos OpenCL ICD Loader", "Khronos"),
         ("CLIntercept", "Intercept Layer"),
-        ("NVIDIA", "NVIDIA"),
+        ("OCL_ICD_FILENAMES", "derived from Khronos"),
     ];
     let text = String::from_utf8_lossy(&bytes);
     marks.iter().find(|(mark, _)| text.contains(mark)).map_or("unknown", |(_, kind)| kind)

@@ -45,10 +45,13 @@ impl OpenCl {
 
     /// What a platform or a device answers.
     pub fn ask(&self, function: F, object: usize, name: u32) -> Result<Vec<u8>, i32> {
-        // SAFETY: the object is one that this loader gave, and `bytes` passes a valid buffer.
-        query::bytes(|[size, value, ret]| unsafe {
+        // SAFETY: the object is one that this loader gave, and `query` passes a valid buffer.
+        let call = |[size, value, ret]: [u64; 3]| unsafe {
             self.call(function, &[object as u64, name.into(), size, value, ret])
-        })
+        };
+        let answer = query::bytes(call)?;
+        // NVIDIA's driver gives some queries a size of zero, and fails them only when there is a buffer.
+        if answer.is_empty() { query::number::<u64>(call).map(|_| answer) } else { Ok(answer) }
     }
 
     /// The library's verdicts, as JSON.
