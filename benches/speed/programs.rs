@@ -50,7 +50,7 @@ pub fn launches() {
                     must!(clEnqueueNDRangeKernel(session.queue, session.kernel, 1, 0, &64usize, 0, 0, 0, 0))
                 };
                 let time = crate::best_time(LAUNCHES, |count| {
-                    (0..count).for_each(|_| if sets_argument { session.launch(0) } else { launch() });
+                    (0..count).for_each(|_| if sets_argument { session.launch() } else { launch() });
                     must!(clFinish(session.queue));
                 });
                 say!("{time}");

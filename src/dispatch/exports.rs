@@ -32,7 +32,7 @@ macro_rules! symbol_version {
 macro_rules! plain_export {
     ($name:ident $version:literal ($($param:ident: $word:ty),*)) => {
         #[inline(never)]
-        #[cfg_attr(not(test), unsafe(export_name = stringify!($name)))]
+        #[unsafe(export_name = stringify!($name))]
         pub unsafe extern "C-unwind" fn export($($param: $word),*) -> usize {
             // SAFETY: the directive emits no code. Both targets have this signature, and get the program's arguments.
             unsafe {

@@ -33,8 +33,8 @@ fn end_layers() {
 fn start(library: Library, below: Table) -> Result<(Vec<u8>, Table), Skip> {
     const API_VERSION: u32 = 100;
     let info = library.symbol("clGetLayerInfo").ok_or(Skip::Lacks("clGetLayerInfo"))?;
-    // SAFETY: the specification gives the function this signature, and `query` passes valid buffers.
     let ask = |name: u32| {
+        // SAFETY: the specification gives the function this signature, and `query` passes valid buffers.
         move |[size, value, ret]: [u64; 3]| unsafe {
             transmute::<usize, unsafe extern "C-unwind" fn(u32, usize, usize, usize) -> usize>(info)(
                 name,
@@ -65,17 +65,17 @@ fn start(library: Library, below: Table) -> Result<(Vec<u8>, Table), Skip> {
         return Err(Skip::Failed(name, status));
     }
     if let Some(deinit) = library.symbol("clDeinitLayer").filter(|_| name == new && !is_legacy) {
-        // SAFETY: the specification gives the function this signature.
         ENDINGS.push(Ending {
+            // SAFETY: the specification gives the function this signature.
             deinit: unsafe { transmute::<usize, unsafe extern "C-unwind" fn() -> i32>(deinit) },
             below,
         });
         os::exit::with_libraries(end_layers);
     }
-    // SAFETY: the layer says how long its table is.
     let own = if own.is_null() {
         &[]
     } else {
+        // SAFETY: the layer says how long its table is.
         unsafe { std::slice::from_raw_parts(own, SLOTS.min(count as usize)) }
     };
     let table = super::table_of(|function| {

@@ -58,7 +58,7 @@ macro_rules! stub {
 macro_rules! object_entries {
     ($name:ident $version:literal ($($param:ident: $word:ty),*)) => {
         #[unsafe(naked)]
-        #[cfg_attr(not(test), unsafe(export_name = stringify!($name)))]
+        #[unsafe(export_name = stringify!($name))]
         pub unsafe extern "C-unwind" fn export($($param: $word),*) -> usize {
             stub!($name, other_ways, [
                 symbol_version!($name $version),

@@ -64,8 +64,8 @@ pub fn inject(function: &str, args: &Args) -> Option<i32> {
             "print" => println!("{}: {function}", config().name),
             "reenter" => reenter(),
             "reenter-thread" => _ = std::thread::spawn(reenter).join(),
-            // SAFETY: the test names a function that takes a context first.
             "notify" => {
+                // SAFETY: the test names a function that takes a context first.
                 unsafe { crate::objects::Object::at(args[0] as usize) }.notify(c"the mock has \"news\"\n")
             }
             _ => {}

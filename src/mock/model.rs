@@ -41,8 +41,8 @@ impl Call<'_> {
         let first =
             self.function.row().params.iter().zip(self.args).find_map(|(param, arg)| match param.kind {
                 Kind::Value(api::Type::Handle(kind)) => Some((kind, *arg as usize)),
-                // SAFETY: the program's promise that a list is not empty.
                 Kind::List(api::Type::Handle(kind), _) if *arg != 0 => {
+                    // SAFETY: the program's promise that a list is not empty.
                     Some((kind, unsafe { *(*arg as *const usize) }))
                 }
                 _ => None,
@@ -69,6 +69,9 @@ impl Call<'_> {
             }
             .into());
         };
+        if subject.description.refuses_default && self.property(CL_CONTEXT_PLATFORM).is_none() {
+            return Err(CL_INVALID_PLATFORM);
+        }
         Some(queries::devices_of_type(subject, wanted)?)
             .filter(|devices| !devices.is_empty())
             .ok_or(CL_DEVICE_NOT_FOUND)

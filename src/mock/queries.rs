@@ -96,7 +96,8 @@ pub fn answer(object: &'static Object, name: u32) -> Result<Vec<u8>, i32> {
 
 /// The devices of `platform` that have a type in `wanted`.
 pub fn devices_of_type(platform: &'static Object, wanted: u64) -> Result<Vec<usize>, i32> {
-    if wanted != CL_DEVICE_TYPE_ALL && (wanted == 0 || wanted >= CL_DEVICE_TYPE_CUSTOM << 1) {
+    let first_invalid = CL_DEVICE_TYPE_CUSTOM << u32::from(!platform.description.refuses_custom);
+    if wanted != CL_DEVICE_TYPE_ALL && !(1..first_invalid).contains(&wanted) {
         return Err(CL_INVALID_DEVICE_TYPE);
     }
     let type_of = |device| {

@@ -259,10 +259,10 @@ impl<'a> Call<'a> {
             let found = match params[at].kind {
                 _ if self.args[at] == 0 => None,
                 Kind::Bytes if self.args[at - 1] != size_of::<usize>() as u64 => None,
-                // SAFETY: see the top of this file.
                 Kind::Bytes => visit(Use {
                     at,
                     object: None,
+                    // SAFETY: see the top of this file.
                     handle: unsafe { Type::Pointer.read(self.args[at] as usize) } as usize,
                 }),
                 Kind::Value(Type::Handle(object)) => {

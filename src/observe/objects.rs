@@ -74,7 +74,7 @@ fn find_further(handle: usize) -> Option<&'static Record> {
     let moves = MOVES.load(Acquire);
     let found = chain(handle).find(is_wanted);
     fence(Acquire);
-    if found.is_some() || (moves % 2 == 0 && moves == MOVES.load(Relaxed)) {
+    if found.is_some() || (moves.is_multiple_of(2) && moves == MOVES.load(Relaxed)) {
         return found;
     }
     let _table = TABLE.lock()?;

@@ -123,8 +123,10 @@ pub fn before(call: &Call) -> bool {
     let Some(subject) = call.subject else { return false };
     if call.plan.reference_change < 0 {
         let held = subject.references.fetch_update(Relaxed, Relaxed, |held| held.checked_sub(1));
-        if held == Ok(1) {
-            TABLE.lock().map(|mut table| table.settle(subject));
+        if held == Ok(1)
+            && let Some(mut table) = TABLE.lock()
+        {
+            table.settle(subject);
         }
         return held.is_ok();
     }

@@ -23,8 +23,8 @@ static CONSTRUCTOR: extern "C" fn() = detect;
 
 #[inline]
 fn tell<T>(hook: &AtomicUsize, about: &T) {
-    // SAFETY: a hook is NULL or one of the sanitizer's two functions, which only use the address as a key.
     if let Some(hook) =
+        // SAFETY: a hook is NULL or one of the sanitizer's two functions, which only use the address as a key.
         unsafe { std::mem::transmute::<usize, Option<extern "C" fn(usize)>>(hook.load(Relaxed)) }
     {
         hook(std::ptr::from_ref(about) as usize);

@@ -10,7 +10,7 @@ fn timed(machine: &Machine) -> Machine {
 fn the_summary_has_each_kernels_time_even_if_the_program_never_waits() {
     let trace = timed(&Machine::of(&["a"])).trace("summary", || {
         let session = Session::first();
-        (0..1000).for_each(|_| session.launch(0));
+        (0..1000).for_each(|_| session.launch());
         must!(clEnqueueReadBuffer(session.queue, session.buffer, 0, 0, 100, 1, 0, 0, &mut 0usize));
     });
     let rows: Vec<String> = trace
@@ -31,7 +31,7 @@ fn the_summary_has_each_kernels_time_even_if_the_program_never_waits() {
 fn has_a_track_for_each_queue_linked_to_the_calls(machine: &Machine) {
     let events = timed(machine).timeline(|| {
         for session in [Session::first(), Session::first()] {
-            (0..3).for_each(|_| session.launch(0));
+            (0..3).for_each(|_| session.launch());
             must!(clFinish(session.queue));
         }
     });
@@ -72,9 +72,9 @@ fn observations() {
     for queue in
         [session.queue, with(&[]), with(&[0]), with(&[key, 0, 0]), with(&[key, CL_QUEUE_PROFILING_ENABLE, 0])]
     {
-        let (session, mut event) = (Session { queue, ..session }, 0usize);
-        session.launch(0);
-        session.launch(&mut event);
+        let session = Session { queue, ..session };
+        session.launch();
+        let event = session.launch_with_event();
         must!(clFinish(queue));
         // A real driver's own thread lets go of its references a little later.
         std::thread::sleep(std::time::Duration::from_millis(50));

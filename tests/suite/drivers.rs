@@ -78,8 +78,7 @@ fn a_slot_with_no_function_gives_invalid_operation() {
         ] {
             let outcome = Machine::one(spoil(how).line(kind)).with("CLMUX_LOG", "warn").run(|| {
                 let session = Session::first();
-                let mut event = 0usize;
-                session.launch(&mut event);
+                let event = session.launch_with_event();
                 for _ in 0..2 {
                     assert_eq!(status!(clFinish(session.queue)), CL_INVALID_OPERATION);
                     assert_eq!(create!(clCreateUserEvent(session.context)), Err(CL_INVALID_OPERATION));

@@ -99,7 +99,7 @@ fn a_forked_child_carries_on() {
         .run(|| {
             let sessions = Session::all();
             assert!(
-                wait(spawn(|| sessions.iter().chain(&Session::all()).for_each(|session| session.launch(0))))
+                wait(spawn(|| sessions.iter().chain(&Session::all()).for_each(|session| session.launch())))
                     .success()
             );
         })

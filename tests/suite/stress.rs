@@ -15,8 +15,8 @@ fn cycle(session: Session) {
         must!(clRetainEvent(event));
         must!(clReleaseEvent(event));
     }
-    let (buffer, mut event) = (create!(clCreateBuffer(session.context, 0, 8, 0)).unwrap(), 0usize);
-    Session { buffer, ..session }.launch(&mut event);
+    let buffer = create!(clCreateBuffer(session.context, 0, 8, 0)).unwrap();
+    let event = Session { buffer, ..session }.launch_with_event();
     must!(clSetEventCallback(event, 0, on_event as *const () as usize, 0));
     assert_eq!(status!(clFlush(0)), CL_INVALID_COMMAND_QUEUE);
     must!(clWaitForEvents(1, &event));

@@ -25,7 +25,7 @@ fn a_line_has_the_driver_the_function_every_argument_and_the_result() {
         .with("CLMUX_TRACE_ONLY", "clCreateB*,clSet*,*NDRange*")
         .run(|| {
             let session = Session::all()[1];
-            session.launch(&mut 0usize);
+            session.launch_with_event();
             assert_eq!(
                 call!(clCreateBuffer(
                     session.context,
@@ -284,10 +284,10 @@ fn two_runs_give_the_same_trace() {
     let run = |padding: usize| {
         stable_lines(&machine.trace("calls", || {
             std::hint::black_box(vec![1u8; padding].leak());
-            Session::all()
-                .into_iter()
-                .inspect(|session| session.launch(&mut 0usize))
-                .for_each(Session::release);
+            for session in Session::all() {
+                session.launch_with_event();
+                session.release();
+            }
         }))
     };
     assert_eq!(run(10), run(100_000));

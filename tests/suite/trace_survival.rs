@@ -142,7 +142,7 @@ fn the_programs_own_handlers_run_as_they_would_untraced() {
         assert_eq!((outcome.status.signal(), outcome.lines()), (Some(libc::SIGSEGV), vec!["handler"]));
         let (_, outcome) = crash("crash", "calls", to_file, |session| {
             let earlier = install(libc::SIGSEGV, exits as *const () as usize);
-            session.launch(0);
+            session.launch();
             install(libc::SIGSEGV, earlier);
         });
         assert_eq!((outcome.status.signal(), outcome.lines()), (Some(libc::SIGSEGV), vec![]));
@@ -184,7 +184,11 @@ fn json_is_valid_wherever_a_kill_lands() {
     for (round, view) in (0..rounds).zip(["json", "timeline"].into_iter().cycle()) {
         let outcome = machine.tracing(view).run(|| {
             let session = Session::first();
-            std::thread::spawn(move || (0..).for_each(|_| session.launch(0)));
+            std::thread::spawn(move || {
+                loop {
+                    session.launch()
+                }
+            });
             std::thread::sleep(Duration::from_micros(2000 + 37 * (round % 100)));
             kill(std::process::id(), libc::SIGKILL);
         });
@@ -314,7 +318,7 @@ fn calls_from_callbacks_thread_destructors_and_exit_handlers_are_traced() {
                 0
             ));
             let worker = std::thread::spawn(move || {
-                session.launch(0);
+                session.launch();
                 let mut key = 0;
                 // SAFETY: the key is writable; its value only has to be other than NULL.
                 unsafe {

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 
 fn one_failure() {
     let session = Session::first();
-    session.launch(0);
+    session.launch();
     assert_eq!(status!(clFinish(session.kernel)), CL_INVALID_COMMAND_QUEUE);
 }
 
@@ -92,7 +92,7 @@ fn a_timeline_has_a_named_track_for_each_thread() {
         let session = Session::first();
         std::thread::Builder::new()
             .name("worker".into())
-            .spawn(move || session.launch(0))
+            .spawn(move || session.launch())
             .unwrap()
             .join()
             .unwrap();
@@ -125,7 +125,7 @@ fn the_filter_takes_functions_and_drivers() {
         let records = json_lines(
             &machine
                 .with("CLMUX_TRACE_ONLY", filter)
-                .trace("json", || Session::all().iter().for_each(|session| session.launch(0))),
+                .trace("json", || Session::all().iter().for_each(|session| session.launch())),
         );
         records
             .iter()

@@ -176,8 +176,18 @@ impl Session {
         platforms().into_iter().map(Self::on).collect()
     }
 
-    /// Launches the kernel. `event` is 0, or where the event goes.
-    pub fn launch(&self, event: impl Word) {
+    pub fn launch(&self) {
+        self.launch_into(0);
+    }
+
+    /// Launches the kernel, and gives its event.
+    pub fn launch_with_event(&self) -> usize {
+        let mut event = 0usize;
+        self.launch_into((&mut event).word());
+        event
+    }
+
+    fn launch_into(&self, event: u64) {
         must!(clSetKernelArg(self.kernel, 0, 8, &self.buffer));
         must!(clEnqueueNDRangeKernel(self.queue, self.kernel, 1, 0, &64usize, 0, 0, 0, event));
     }
@@ -186,7 +196,7 @@ impl Session {
     pub fn compute(&self) {
         let mut numbers: [i32; 64] = std::array::from_fn(|index| index as i32);
         must!(clEnqueueWriteBuffer(self.queue, self.buffer, 1, 0, 256, &numbers, 0, 0, 0));
-        self.launch(0);
+        self.launch();
         must!(clEnqueueReadBuffer(self.queue, self.buffer, 1, 0, 256, &mut numbers, 0, 0, 0));
         assert_eq!(numbers, std::array::from_fn(|index| 3 * index as i32));
     }

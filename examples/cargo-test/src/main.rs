@@ -11,7 +11,11 @@ fn triple(number: i32) -> Result<i32, Box<dyn std::error::Error>> {
     let device = *get_all_devices(CL_DEVICE_TYPE_ALL)?.first().ok_or("no device")?;
     let context = Context::from_device(&Device::new(device))?;
     let queue = CommandQueue::create_default(&context, 0)?;
-    let program = Program::create_and_build_from_source(&context, "kernel void triple(global int *x) { x[0] *= 3; }", "")?;
+    let program = Program::create_and_build_from_source(
+        &context,
+        "kernel void triple(global int *x) { x[0] *= 3; }",
+        "",
+    )?;
     let kernel = Kernel::create(&program, "triple")?;
     let mut numbers = [number];
     // SAFETY: the buffer and the array both hold one `int`, which is what the kernel takes.

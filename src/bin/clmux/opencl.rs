@@ -50,8 +50,11 @@ impl OpenCl {
             self.call(function, &[object as u64, name.into(), size, value, ret])
         };
         let answer = query::bytes(call)?;
-        // NVIDIA's driver gives some queries a size of zero, and fails them only when there is a buffer.
-        if answer.is_empty() { query::number::<u64>(call).map(|_| answer) } else { Ok(answer) }
+        // NVIDIA's driver gives some queries a size of zero, and then fails the call that fetches them.
+        match answer.is_empty().then(|| call([0, [0u8; 8].as_mut_ptr() as u64, 0]) as i32) {
+            None | Some(CL_SUCCESS) => Ok(answer),
+            Some(status) => Err(status),
+        }
     }
 
     /// The library's verdicts, as JSON.

@@ -75,21 +75,21 @@ impl Doctor {
 
     /// Runs `examine` on each item, as many at once as there are processors.
     fn each<T: Send, R: Send>(items: Vec<T>, examine: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
-        let (queue, results) = (Mutex::new(items.into_iter().enumerate()), Mutex::new(Vec::new()));
+        let queue = Mutex::new(items.into_iter().enumerate());
         let work = || {
-            while let Some((index, item)) = queue.lock().ok().and_then(|mut queue| queue.next()) {
-                let result = examine(item);
-                results.lock().iter_mut().next().map(|results| results.push((index, result)));
-            }
+            std::iter::from_fn(|| queue.lock().ok()?.next())
+                .map(|(index, item)| (index, examine(item)))
+                .collect::<Vec<_>>()
         };
-        std::thread::scope(|scope| {
-            (0..std::thread::available_parallelism().map_or(2, usize::from).min(8))
-                .for_each(|_| _ = scope.spawn(work))
+        let results: Vec<_> = std::thread::scope(|scope| {
+            let count = std::thread::available_parallelism().map_or(2, usize::from).min(8);
+            let workers: Vec<_> = (0..count).map(|_| scope.spawn(work)).collect();
+            workers
+                .into_iter()
+                .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
         });
-        crate::sort::by_key(results.into_inner().unwrap_or_default(), |result| result.0)
-            .into_iter()
-            .map(|result| result.1)
-            .collect()
+        crate::sort::by_key(results, |result| result.0).into_iter().map(|result| result.1).collect()
     }
 
     fn diagnose(&self) -> Result<Diagnosis> {

@@ -22,7 +22,7 @@ impl Probe {
     }
 
     fn answers(&self, function: F, object: usize) -> Answers {
-        let names = (self.depth == Depth::Answers).then(|| snapshot::queries(function)).unwrap_or_default();
+        let names = if self.depth == Depth::Answers { snapshot::queries(function) } else { Vec::new() };
         names.into_iter().map(|name| (name, self.cl.ask(function, object, name))).collect()
     }
 
@@ -78,8 +78,11 @@ pub fn main(options: Options) -> Result<()> {
     for (index, handle) in platforms.into_iter().enumerate() {
         tell(Event::Step("listing devices".into()))?;
         let mut handles = probe.cl.devices(handle, CL_DEVICE_TYPE_ALL).unwrap_or_default();
-        let custom = probe.cl.devices(handle, CL_DEVICE_TYPE_CUSTOM).unwrap_or_default();
-        handles.extend(custom.into_iter().filter(|device| !handles.contains(device)).collect::<Vec<_>>());
+        let custom = probe.cl.devices(handle, CL_DEVICE_TYPE_CUSTOM);
+        let knows_custom_devices = custom != Err(CL_INVALID_DEVICE_TYPE);
+        handles.extend(
+            custom.into_iter().flatten().filter(|device| !handles.contains(device)).collect::<Vec<_>>(),
+        );
         let devices: Vec<Device> = handles.iter().map(|device| probe.device(*device)).collect();
         let buildable = devices
             .iter()
@@ -93,6 +96,7 @@ pub fn main(options: Options) -> Result<()> {
             name: probe.text(F::clGetPlatformInfo, handle, CL_PLATFORM_NAME),
             version: probe.text(F::clGetPlatformInfo, handle, CL_PLATFORM_VERSION),
             devices,
+            knows_custom_devices,
             answers: probe.answers(F::clGetPlatformInfo, handle),
         }))?;
     }

@@ -72,6 +72,8 @@ pub struct Platform {
     pub name: String,
     pub version: String,
     pub devices: Vec<Device>,
+    /// Whether it takes `CL_DEVICE_TYPE_CUSTOM` for a valid type.
+    pub knows_custom_devices: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub answers: Answers,
 }

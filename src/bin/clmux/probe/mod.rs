@@ -95,7 +95,7 @@ impl Prober {
         let lines =
             BufReader::new(child.stdout.take().context("a probe has a pipe")?).lines().map_while(Result::ok);
         std::thread::spawn(move || {
-            lines.filter_map(|line| serde_json::from_str(&line).ok()).try_for_each(|event| sender.send(event))
+            lines.filter_map(|line| serde_json::from_str(&line).ok()).all(|event| sender.send(event).is_ok())
         });
 
         let (mut sight, mut step) = (Sight::default(), String::from("starting"));

@@ -68,7 +68,7 @@ pub fn main(options: Options) -> Result<()> {
     let sight = Prober::new(options.limit)?.survey(Depth::Answers, &options.view.variables()?)?;
     let platform = |platform: &Platform| {
         let devices: Vec<_> = platform.devices.iter().map(|device| info(&device.answers)).collect();
-        json!({"driver": platform.driver, "info": info(&platform.answers), "devices": devices})
+        json!({"driver": platform.driver, "knows_custom_devices": platform.knows_custom_devices, "info": info(&platform.answers), "devices": devices})
     };
     let source = concat!("Recorded by clmux ", env!("CARGO_PKG_VERSION"));
     let platforms: Vec<_> = sight.platforms.iter().map(platform).collect();

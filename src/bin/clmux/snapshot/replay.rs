@@ -43,7 +43,7 @@ fn ensure_only(object: &Value, keys: &[&str]) -> Result<()> {
 
 /// A platform's driver, and the mock's lines for it.
 fn platform(platform: &Value) -> Result<(&str, String)> {
-    ensure_only(platform, &["driver", "note", "info", "devices"])?;
+    ensure_only(platform, &["driver", "note", "knows_custom_devices", "info", "devices"])?;
     let is_file_name = |name: &&str| {
         (1..200).contains(&name.len()) && !name.contains(['/', ':', '$', '\0']) && !name.starts_with('.')
     };
@@ -57,6 +57,13 @@ fn platform(platform: &Value) -> Result<(&str, String)> {
         (CL_PLATFORM_ICD_SUFFIX_KHR, Some(b"\0")),
     ];
     let mut text = "platform\n".to_string() + &describe(&platform["info"], &required).context("info")?;
+    if !platform
+        .get("knows_custom_devices")
+        .map_or(Some(true), Value::as_bool)
+        .context("\"knows_custom_devices\" is not true or false")?
+    {
+        text += "no custom\n";
+    }
     for (index, device) in
         platform["devices"].as_array().context("\"devices\" is not a list")?.iter().enumerate()
     {
