@@ -43,7 +43,7 @@ impl Owner {
         }
         let data = word(1);
         let named = machine().loaded.iter().copied().find(|platform| platform.functions() == data);
-        match first.filter(|first| sharing().all(|platform| platform.managed == first.managed)) {
+        match first.filter(|first| sharing().skip(1).all(|platform| platform.managed == first.managed)) {
             Some(first) => Some(owner(first.functions(), false, named.or(Some(first)))),
             // The data may also be another loader's, which has the same layout.
             None => (named.is_some() || read_word(data).is_some()).then(|| owner(data, true, named)),

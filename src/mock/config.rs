@@ -13,7 +13,7 @@
 //! | `answer NUMBER HEX`, `error NUMBER STATUS` | What the latest platform or device says to a query |
 //! | `slot FUNCTION empty\|data\|global\|OTHER` | Spoil a slot of the latest platform's table |
 //! | `slots COUNT` | That table ends after so many slots, at an unreadable page |
-//! | `no custom`, `no default` | It refuses `CL_DEVICE_TYPE_CUSTOM`; it refuses properties that do not name it |
+//! | `refuses-custom-type`, `refuses-empty-buffer`, `refuses-default` | It fails `CL_DEVICE_TYPE_CUSTOM`, a query with a buffer of size 0, or properties that do not name it |
 //! | `tables each` | Each of its objects has a table of its own |
 //! | `loud` | As a layer, print what happens |
 //!
@@ -44,6 +44,7 @@ pub struct Platform {
     pub slots: Option<usize>,
     pub has_table_each: bool,
     pub refuses_custom: bool,
+    pub refuses_empty: bool,
     pub refuses_default: bool,
 }
 
@@ -98,8 +99,9 @@ impl Config {
                 _ = self.platforms.last_mut()?.spoilt.insert(function.into(), how.into())
             }
             ["slots", count] => self.platforms.last_mut()?.slots = Some(count.parse().ok()?),
-            ["no", "custom"] => self.platforms.last_mut()?.refuses_custom = true,
-            ["no", "default"] => self.platforms.last_mut()?.refuses_default = true,
+            ["refuses-custom-type"] => self.platforms.last_mut()?.refuses_custom = true,
+            ["refuses-empty-buffer"] => self.platforms.last_mut()?.refuses_empty = true,
+            ["refuses-default"] => self.platforms.last_mut()?.refuses_default = true,
             ["tables", "each"] => self.platforms.last_mut()?.has_table_each = true,
             ["error", name, status] => {
                 _ = self.answers()?.insert(name.parse().ok()?, Err(status.parse().ok()?))

@@ -127,6 +127,9 @@ pub unsafe fn give(
     at: usize,
 ) -> Result<usize, i32> {
     let answer = match (function, name) {
+        _ if object.description.refuses_empty && args[at - 1] == 0 && args[at] != 0 => {
+            return Err(CL_INVALID_VALUE);
+        }
         // Only kernels called `scalar...` take their arguments by value.
         (F::clGetKernelArgInfo, CL_KERNEL_ARG_ADDRESS_QUALIFIER) => {
             let is_scalar =

@@ -59,22 +59,23 @@ pub struct Interned {
     pub is_plain: bool,
 }
 
+static INTERNED: [Chain<Interned>; 1024] = [const { Chain::new() }; 1024];
+
 impl Interned {
     pub fn new(bytes: &[u8]) -> &'static Self {
-        static ALL: [Chain<Interned>; 1024] = [const { Chain::new() }; 1024];
         let hash = bytes.iter().fold(0usize, |hash, byte| hash.wrapping_mul(31).wrapping_add((*byte).into()));
-        let chain = &ALL[hash % ALL.len()];
-        chain.iter().find(|known| *known.bytes == *bytes).unwrap_or_else(|| {
+        let chain = &INTERNED[hash % INTERNED.len()];
+        chain.iter().find(|known| known.bytes() == bytes).unwrap_or_else(|| {
             let is_plain = bytes.len() <= 64 && crate::text::plain_length(bytes) == bytes.len();
-            let interned = chain.push(Self { bytes: bytes.into(), is_plain });
-            sanitizer::release(interned);
-            interned
+            let interned = Self { bytes: bytes.into(), is_plain };
+            sanitizer::release(&INTERNED);
+            chain.push(interned)
         })
     }
 
     #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
-        sanitizer::acquire(self);
+        sanitizer::acquire(&INTERNED);
         &self.bytes
     }
 }

@@ -51,7 +51,10 @@ pub fn machine() -> &'static Machine {
         default: None,
         devices: None,
     };
-    MACHINE.get().unwrap_or(&EMPTY)
+    let machine = MACHINE.get().unwrap_or(&EMPTY);
+    // A thread whose first call takes the fast path has passed no gate.
+    os::sanitizer::acquire(&MACHINE);
+    machine
 }
 
 impl Machine {
@@ -65,14 +68,16 @@ impl Machine {
         let position =
             settings::OCL_ICD_DEFAULT_PLATFORM.text().map_or(Some(0), |text| text.parse::<usize>().ok());
         let default = position.and_then(|position| platforms.get(position).copied());
-        MACHINE.set(Some(os::published::keep(Self {
+        let machine = os::published::keep(Self {
             platforms,
             loaded: loaded.to_vec(),
             handles,
             default,
             devices,
             is_final,
-        })));
+        });
+        os::sanitizer::release(&MACHINE);
+        MACHINE.set(Some(machine));
     }
 
     #[inline]

@@ -164,7 +164,7 @@ fn a_null_handle_gives_its_types_error() {
 
 #[test]
 fn null_and_silent_properties_mean_the_default_platform() {
-    let machine = Machine::one(Mock::new().line("no default"));
+    let machine = Machine::one(Mock::new().line("refuses-default"));
     machine.driver("b", Mock::bare().platform("b1").cpu("b1 cpu").platform("b2").cpu("b2 cpu"));
     for (position, platform, device) in
         [("", "a", "a device 0"), ("1", "b1", "b1 cpu"), (" 2 ", "b2", "b2 cpu")]

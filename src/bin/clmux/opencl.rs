@@ -45,15 +45,18 @@ impl OpenCl {
 
     /// What a platform or a device answers.
     pub fn ask(&self, function: F, object: usize, name: u32) -> Result<Vec<u8>, i32> {
-        // SAFETY: the object is one that this loader gave, and `query` passes a valid buffer.
-        let call = |[size, value, ret]: [u64; 3]| unsafe {
+        // SAFETY: the object is one that this loader gave, and `bytes` passes a valid buffer.
+        query::bytes(|[size, value, ret]| unsafe {
             self.call(function, &[object as u64, name.into(), size, value, ret])
-        };
-        let answer = query::bytes(call)?;
-        // NVIDIA's driver gives some queries a size of zero, and then fails the call that fetches them.
-        match answer.is_empty().then(|| call([0, [0u8; 8].as_mut_ptr() as u64, 0]) as i32) {
-            None | Some(CL_SUCCESS) => Ok(answer),
-            Some(status) => Err(status),
+        })
+    }
+
+    /// Whether fetching an empty answer fails, as it does with NVIDIA's driver.
+    pub fn refuses_empty_buffer(&self, function: F, object: usize, name: u32) -> bool {
+        // SAFETY: the object is one that this loader gave, and the buffer is larger than it is said to be.
+        unsafe {
+            self.call(function, &[object as u64, name.into(), 0, [0u8; 8].as_mut_ptr() as u64, 0]) as i32
+                != CL_SUCCESS
         }
     }
 

@@ -26,6 +26,12 @@ impl Probe {
         names.into_iter().map(|name| (name, self.cl.ask(function, object, name))).collect()
     }
 
+    fn refuses_empty(&self, function: F, object: usize, answers: &Answers) -> bool {
+        answers.iter().any(|(name, answer)| {
+            answer.as_ref().is_ok_and(Vec::is_empty) && self.cl.refuses_empty_buffer(function, object, *name)
+        })
+    }
+
     fn device(&self, device: usize) -> Device {
         let about = |name| self.cl.ask(F::clGetDeviceInfo, device, name).unwrap_or_default();
         let bits = about(CL_DEVICE_TYPE).try_into().map_or(0, u64::from_ne_bytes);
@@ -79,7 +85,7 @@ pub fn main(options: Options) -> Result<()> {
         tell(Event::Step("listing devices".into()))?;
         let mut handles = probe.cl.devices(handle, CL_DEVICE_TYPE_ALL).unwrap_or_default();
         let custom = probe.cl.devices(handle, CL_DEVICE_TYPE_CUSTOM);
-        let knows_custom_devices = custom != Err(CL_INVALID_DEVICE_TYPE);
+        let refuses_custom = custom == Err(CL_INVALID_DEVICE_TYPE) && probe.depth == Depth::Answers;
         handles.extend(
             custom.into_iter().flatten().filter(|device| !handles.contains(device)).collect::<Vec<_>>(),
         );
@@ -91,13 +97,25 @@ pub fn main(options: Options) -> Result<()> {
         to_run.extend(
             buildable.map(|(position, device)| (index, position, handles[position], device.name.clone())),
         );
+        let answers = probe.answers(F::clGetPlatformInfo, handle);
+        let refuses_empty = probe.refuses_empty(F::clGetPlatformInfo, handle, &answers)
+            || handles
+                .iter()
+                .zip(&devices)
+                .any(|(handle, device)| probe.refuses_empty(F::clGetDeviceInfo, *handle, &device.answers));
+        let quirks = snapshot::QUIRKS
+            .iter()
+            .zip([refuses_custom, refuses_empty])
+            .filter(|quirk| quirk.1)
+            .map(|quirk| quirk.0.to_string())
+            .collect();
         tell(Event::Platform(Platform {
             driver: report.platform_drivers.get(index).cloned().unwrap_or_default(),
             name: probe.text(F::clGetPlatformInfo, handle, CL_PLATFORM_NAME),
             version: probe.text(F::clGetPlatformInfo, handle, CL_PLATFORM_VERSION),
             devices,
-            knows_custom_devices,
-            answers: probe.answers(F::clGetPlatformInfo, handle),
+            quirks,
+            answers,
         }))?;
     }
     for (platform, device, handle, name) in to_run {

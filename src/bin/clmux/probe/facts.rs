@@ -72,8 +72,9 @@ pub struct Platform {
     pub name: String,
     pub version: String,
     pub devices: Vec<Device>,
-    /// Whether it takes `CL_DEVICE_TYPE_CUSTOM` for a valid type.
-    pub knows_custom_devices: bool,
+    /// For a snapshot, those of `snapshot::QUIRKS` that it has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quirks: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub answers: Answers,
 }

@@ -14,6 +14,9 @@ use serde_json::{Map, Value, json};
 const FORMAT: &str = "clmux-snapshot";
 const VERSION: u64 = 1;
 
+/// How a platform can differ besides in its answers. Each is also a line of the mock's description.
+pub const QUIRKS: [&str; 2] = ["refuses-custom-type", "refuses-empty-buffer"];
+
 /// Record what every platform and device answers, for `clmux run --simulate`
 ///
 /// The JSON goes to stdout. UUIDs and other identifiers of the hardware are left out.
@@ -68,7 +71,7 @@ pub fn main(options: Options) -> Result<()> {
     let sight = Prober::new(options.limit)?.survey(Depth::Answers, &options.view.variables()?)?;
     let platform = |platform: &Platform| {
         let devices: Vec<_> = platform.devices.iter().map(|device| info(&device.answers)).collect();
-        json!({"driver": platform.driver, "knows_custom_devices": platform.knows_custom_devices, "info": info(&platform.answers), "devices": devices})
+        json!({"driver": platform.driver, "quirks": platform.quirks, "info": info(&platform.answers), "devices": devices})
     };
     let source = concat!("Recorded by clmux ", env!("CARGO_PKG_VERSION"));
     let platforms: Vec<_> = sight.platforms.iter().map(platform).collect();

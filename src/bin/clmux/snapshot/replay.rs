@@ -1,6 +1,6 @@
 //! Turns a snapshot into mock drivers that answer as it says.
 
-use super::{FORMAT, VERSION, codec};
+use super::{FORMAT, QUIRKS, VERSION, codec};
 use crate::api::constants::*;
 use crate::run::Variables;
 use crate::{carried, settings};
@@ -43,7 +43,7 @@ fn ensure_only(object: &Value, keys: &[&str]) -> Result<()> {
 
 /// A platform's driver, and the mock's lines for it.
 fn platform(platform: &Value) -> Result<(&str, String)> {
-    ensure_only(platform, &["driver", "note", "knows_custom_devices", "info", "devices"])?;
+    ensure_only(platform, &["driver", "note", "quirks", "info", "devices"])?;
     let is_file_name = |name: &&str| {
         (1..200).contains(&name.len()) && !name.contains(['/', ':', '$', '\0']) && !name.starts_with('.')
     };
@@ -57,12 +57,16 @@ fn platform(platform: &Value) -> Result<(&str, String)> {
         (CL_PLATFORM_ICD_SUFFIX_KHR, Some(b"\0")),
     ];
     let mut text = "platform\n".to_string() + &describe(&platform["info"], &required).context("info")?;
-    if !platform
-        .get("knows_custom_devices")
-        .map_or(Some(true), Value::as_bool)
-        .context("\"knows_custom_devices\" is not true or false")?
+    for quirk in platform
+        .get("quirks")
+        .map_or(Some(&Vec::new()), Value::as_array)
+        .context("\"quirks\" is not a list")?
     {
-        text += "no custom\n";
+        text += QUIRKS
+            .iter()
+            .find(|known| quirk == **known)
+            .with_context(|| format!("quirks: {quirk} is not one of {}", QUIRKS.join(", ")))?;
+        text += "\n";
     }
     for (index, device) in
         platform["devices"].as_array().context("\"devices\" is not a list")?.iter().enumerate()
