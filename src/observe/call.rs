@@ -212,10 +212,8 @@ impl<'a> Call<'a> {
         self.result = result;
         self.status = match (self.function.row().result, positions(self.plan.errcode).next()) {
             (Type::Status, _) => result as i32,
-            // A driver that succeeds may leave `errcode_ret` alone. Only a failed link still gives an object.
-            (_, Some(at)) if result == 0 || self.function == F::clLinkProgram => {
-                self.output(at, Type::Status).unwrap_or(0) as i32
-            }
+            // A result says nothing: a failed link gives a program, and PoCL a context for no device.
+            (_, Some(at)) => self.output(at, Type::Status).unwrap_or(0) as i32,
             _ => self.status,
         };
     }

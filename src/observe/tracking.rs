@@ -235,6 +235,8 @@ fn create(call: &Call, object: Object, handle: usize) {
         // A command is not counted: it lasts as long as its command buffer. A context may hold a released device.
         flags: match object {
             Object::Command => LENT,
+            // What comes with an error need not be released, unless it is a program with a log.
+            _ if call.status != CL_SUCCESS && object != Object::Program => LENT,
             Object::Device => COUNTED | LENT,
             _ => COUNTED | if hides_profiling { HIDES_PROFILING } else { 0 },
         },
@@ -243,7 +245,7 @@ fn create(call: &Call, object: Object, handle: usize) {
         title,
         ..New::default()
     };
-    if super::is_checking() {
+    if super::is_checking() && new.flags & COUNTED != 0 {
         new.version = version_for(call, object, handle);
         new.origin = super::check::origin(call);
         if object == Object::Mem {

@@ -247,3 +247,12 @@ fn every_pair_of_real_drivers_has_its_mix_up_refused_but_not_its_numbers() {
     });
     assert_eq!(refusals(&outcome.ok().stderr).len(), 12);
 }
+
+#[test]
+#[ignore = "needs real drivers"]
+fn the_context_that_pocl_gives_with_an_error_is_a_failure_and_no_leak() {
+    let trace = pocl().with("CLMUX_CHECK", "strict").trace("errors", || {
+        assert_ne!(call!(clCreateContextFromType(0, CL_DEVICE_TYPE_GPU, 0, 0, 0)), 0);
+    });
+    assert_has(&trace, "= context#1, CL_DEVICE_NOT_FOUND");
+}
