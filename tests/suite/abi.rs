@@ -98,7 +98,7 @@ fn struct_layouts_agree_with_opencl_sys() {
 }
 
 #[test]
-fn the_library_is_a_small_hardened_guest() {
+fn the_library_is_a_hardened_guest() {
     let bytes = std::fs::read(library()).unwrap();
     let file = ElfFile64::<Endianness>::parse(&*bytes).unwrap();
     let endian = file.endian();
@@ -125,11 +125,16 @@ fn the_library_is_a_small_hardened_guest() {
         segments(elf::PT_GNU_STACK).map(|stack| stack.p_flags(endian)).collect::<Vec<_>>(),
         [elf::PF_R | elf::PF_W]
     );
+}
+
+#[test]
+fn the_library_is_under_a_megabyte() {
+    let bytes = std::fs::read(library()).unwrap();
+    let file = ElfFile64::<Endianness>::parse(&*bytes).unwrap();
+    let endian = file.endian();
     // What is left after stripping is what gets loaded, and a page of headers.
-    let stripped = segments(elf::PT_LOAD)
-        .map(|segment| segment.p_offset(endian) + segment.p_filesz(endian))
-        .max()
-        .unwrap()
-        + 4096;
+    let loaded = file.elf_program_headers().iter().filter(|segment| segment.p_type(endian) == elf::PT_LOAD);
+    let stripped =
+        loaded.map(|segment| segment.p_offset(endian) + segment.p_filesz(endian)).max().unwrap() + 4096;
     assert!(stripped < 1_000_000, "{stripped} bytes");
 }

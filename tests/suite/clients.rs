@@ -91,7 +91,8 @@ fn slow_run_reaches_a_wheel_that_bundles_its_own_loader() {
 #[test]
 #[ignore = "slow: needs Intel's SYCL runtime"]
 fn slow_run_reaches_sycl_ls_past_its_rpath() {
-    let outcome = pocl().shell(&format!("clmux run --trace '{}'", tool("sycl/bin/sycl-ls").display())).ok();
-    assert_has(&outcome.stdout, "Portable Computing Language");
+    let program = format!("'{}'", tool("sycl/bin/sycl-ls").display());
+    let outcome = pocl().shell(&format!("clmux run --trace {program}")).ok();
+    assert_eq!(outcome.stdout, pocl().shell(&program).ok().stdout);
     assert_has(&outcome.stderr, " pocl clGetDeviceIDs(");
 }

@@ -52,6 +52,11 @@ fn complete(threads: usize, count: u64) -> Vec<Vec<u64>> {
 
 const RECORDING: [&str; 4] = ["calls", "errors", "json", "timeline"];
 
+/// Without the line that an emulator adds when its guest crashes.
+fn own_lines(stderr: &str) -> String {
+    stderr.split_inclusive('\n').filter(|line| !line.starts_with("qemu:")).collect()
+}
+
 fn exit_at_once(status: i32) {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status) }
@@ -75,10 +80,8 @@ fn every_finished_call_outlives_the_process() {
             assert_eq!(machine.tracing(view).run(program).status.into_raw() & !0x80, wanted);
             assert_eq!(numbers(view, &machine.read("trace")), complete(1, 3000), "{view}");
         }
-        assert_eq!(
-            numbers("json", &machine.with("CLMUX_TRACE", "json").run(program).stderr),
-            complete(1, 3000)
-        );
+        let stderr = own_lines(&machine.with("CLMUX_TRACE", "json").run(program).stderr);
+        assert_eq!(numbers("json", &stderr), complete(1, 3000));
     }
 }
 
@@ -92,7 +95,7 @@ fn crash(action: &str, view: &str, to_file: bool, prepare: impl FnOnce(Session))
     });
     let trace = if to_file { machine.read("trace") } else { outcome.stderr.clone() };
     assert_eq!(trace.matches("clFinish").count(), 1, "{trace}");
-    (trace.lines().rfind(|line| !line.starts_with("qemu:")).unwrap().into(), outcome)
+    (own_lines(&trace).lines().last().unwrap().into(), outcome)
 }
 
 #[test]
