@@ -54,8 +54,8 @@ fn slow_hashcat() {
     let (machine, line) = (for_hashcat(&four_drivers()), format!("hashcat '{}'", HASHCAT.join("' '")));
     assert_lacks(&same_everywhere(&machine, &line, "e2fc714c4727ee9395f324cd2e7f331f:abcd"), "leaked");
     assert_has(
-        &machine.shell(&format!("clmux run --trace=summary {line}")).ok().stderr,
-        "clEnqueueNDRangeKernel",
+        &machine.shell(&format!("clmux run --trace {line}")).ok().stderr,
+        " pocl clEnqueueNDRangeKernel(",
     );
 }
 

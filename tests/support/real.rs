@@ -52,9 +52,12 @@ pub const HASHCAT: [&str; 11] = [
     "?l?l?l?l",
 ];
 
-/// A machine on which hashcat keeps its compiled kernels between runs.
+/// A machine on which hashcat keeps its compiled kernels between runs. It passes over a PoCL with only 2 GB.
 pub fn for_hashcat(machine: &Machine) -> Machine {
-    machine.with("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).with("XDG_DATA_HOME", machine.path(""))
+    machine
+        .with("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
+        .with("XDG_DATA_HOME", machine.path(""))
+        .with("POCL_MEMORY_LIMIT", "4")
 }
 
 /// hashcat, looking for `abcd`.
