@@ -19,9 +19,9 @@ as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 # Installs those of the Debian packages on stdin that are missing.
 install_packages() {
     local package missing=()
-    for package in $(grep -v '^#' | grep -v '^slow:'); do
+    while read -r package; do
         [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
-    done
+    done < <(sed '/^#/d; /^slow:/d' | grep -o '[^ ]\+')
     if [ ${#missing[@]} -gt 0 ]; then
         as_root apt-get update -qq
         as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
