@@ -47,7 +47,12 @@ pub fn foreign_folder_owner(folder: &Path, user: u32) -> Option<u32> {
     folder.ancestors().take(3).find_map(|path| foreign_owner(path, user))
 }
 
-pub fn has_suffix(name: &OsStr, suffix: &str) -> bool {
+/// Whether a file that the user named is a manifest, and not a library.
+pub fn is_manifest(name: &OsStr) -> bool {
+    name.as_bytes().last_chunk::<4>().is_some_and(|end| end.eq_ignore_ascii_case(b".icd"))
+}
+
+fn has_suffix(name: &OsStr, suffix: &str) -> bool {
     name.len() > suffix.len() && name.as_bytes().ends_with(suffix.as_bytes())
 }
 

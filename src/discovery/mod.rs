@@ -122,7 +122,7 @@ impl Found {
         let path = Path::new(&entry);
         if path.is_dir() || entry.as_bytes().ends_with(b"/") {
             self.add_folder(path, ".icd");
-        } else if folders::has_suffix(&entry, ".icd") {
+        } else if folders::is_manifest(&entry) {
             let mut defaults = Found::default();
             if !entry.as_bytes().contains(&b'/') {
                 defaults.add_default_folders(user);

@@ -48,6 +48,7 @@ fn ocl_icd_vendors_takes_folders_manifests_and_libraries() {
     assert_eq!(with(" one::two/ \r".as_ref()), ["c", "d"]);
     assert_eq!(with("a:b".as_ref()), ["d"]);
     assert_eq!(with(manifest.as_ref()), ["c"]);
+    assert_eq!(with(machine.manifest("X.ICD", &d).as_ref()), ["d"]);
     assert_eq!(with("b.icd".as_ref()), ["b"]);
     assert_eq!(with(d.as_ref()), ["d"]);
     assert_eq!(with(&joined(&[&d, &manifest])), ["d", "c"]);

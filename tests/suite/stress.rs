@@ -65,15 +65,7 @@ fn soak(waves: usize, cycles: usize) {
             "timeline" => serde_json::from_str::<serde::de::IgnoredAny>(&trace)
                 .map(|_| trace.matches("\"clFlush\"").count())
                 .unwrap(),
-            "summary" => trace
-                .lines()
-                .find(|line| line.contains("clFlush"))
-                .unwrap()
-                .split_whitespace()
-                .nth(2)
-                .unwrap()
-                .parse()
-                .unwrap(),
+            "summary" => calls_in_summary(&trace, "clFlush"),
             _ => trace
                 .lines()
                 .filter(|line| {

@@ -333,19 +333,12 @@ fn calls_from_callbacks_thread_destructors_and_exit_handlers_are_traced() {
             });
             worker.join().unwrap();
         });
-        let in_summary = || {
-            trace
-                .lines()
-                .find(|line| line.contains("clFlush"))
-                .unwrap()
-                .split_whitespace()
-                .nth(2)
-                .unwrap()
-                .parse()
-                .unwrap()
-        };
         assert_eq!(
-            if view == "summary" { in_summary() } else { trace.matches("clFlush").count() },
+            if view == "summary" {
+                calls_in_summary(&trace, "clFlush")
+            } else {
+                trace.matches("clFlush").count()
+            },
             3,
             "{trace}"
         );

@@ -11,6 +11,13 @@ pub fn json_lines(text: &str) -> Vec<Value> {
         .collect()
 }
 
+/// How many calls of `function` a summary counts.
+#[track_caller]
+pub fn calls_in_summary(summary: &str, function: &str) -> usize {
+    let row = summary.lines().find(|line| line.contains(function)).unwrap();
+    row.split_whitespace().nth(2).unwrap().parse().unwrap()
+}
+
 /// A `calls` or `errors` trace without what differs from run to run: times and ids.
 pub fn stable_lines(text: &str) -> Vec<String> {
     let stable = |line: &str| {

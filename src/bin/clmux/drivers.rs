@@ -162,7 +162,7 @@ fn resolve(given: &OsStr) -> Result<(OsString, OsString)> {
             known.name.into(),
         ));
     }
-    let (library, name) = if folders::has_suffix(given, ".icd") {
+    let (library, name) = if folders::is_manifest(given) {
         (
             manifest::read(path).map_err(|problem| anyhow::anyhow!("{}: {problem}", path.display()))?,
             path.file_stem().unwrap_or_default().into(),
