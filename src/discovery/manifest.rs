@@ -36,13 +36,18 @@ impl fmt::Display for Problem {
     }
 }
 
-/// The first line that is not blank or a comment. `exists` settles whether ` #` starts a comment or is
-/// part of a path.
-pub fn parse(bytes: &[u8], exists: impl Fn(&OsStr) -> bool) -> Result<&OsStr, Problem> {
+/// A text file's bytes after its byte order mark, unless that mark says UTF-16.
+pub fn without_bom(bytes: &[u8]) -> Result<&[u8], Problem> {
     if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
         return Err(Problem::Utf16);
     }
-    let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+    Ok(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes))
+}
+
+/// The first line that is not blank or a comment. `exists` settles whether ` #` starts a comment or is
+/// part of a path.
+pub fn parse(bytes: &[u8], exists: impl Fn(&OsStr) -> bool) -> Result<&OsStr, Problem> {
+    let text = without_bom(bytes)?;
     let mut lines = text.split(|byte| matches!(byte, b'\n' | b'\r')).map(<[u8]>::trim_ascii);
     let line = lines.find(|line| !line.is_empty() && !line.starts_with(b"#")).ok_or(Problem::Empty)?;
     // Some installers write the C string's own NUL after the name.

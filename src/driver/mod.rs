@@ -93,11 +93,20 @@ impl Driver {
         Ok(platforms)
     }
 
+    /// The driver whose library has this address.
+    pub fn holding(address: usize) -> Option<&'static Self> {
+        DRIVERS.iter().find(|driver| driver.image.contains(address))
+    }
+
+    /// Whether any driver's code is on this thread's stack.
+    pub fn is_on_stack() -> bool {
+        crate::os::image::find_caller(&|address| Self::holding(address).is_some()).is_some()
+    }
+
     /// The driver that a table belongs to: the one that holds it or, for a table on the heap, its first functions.
     pub fn owning(table: usize) -> Option<&'static Self> {
-        let holding = |address| DRIVERS.iter().find(|driver| driver.image.contains(address));
         let slots =
             (0..SLOTS).map_while(|slot| crate::os::memory::read_word(table + slot * size_of::<usize>()));
-        holding(table).or_else(|| slots.into_iter().find_map(holding))
+        Self::holding(table).or_else(|| slots.into_iter().find_map(Self::holding))
     }
 }

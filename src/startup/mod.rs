@@ -7,7 +7,7 @@ mod selection;
 pub use selection::Device;
 
 use crate::discovery::{self, Folder};
-use crate::driver::{DRIVERS, Platform};
+use crate::driver::{Driver, Platform};
 use crate::os::{self, gate::Gate, published::Published};
 use crate::verdict::Verdict;
 use crate::{dispatch, log, observe, settings};
@@ -136,9 +136,5 @@ fn load() {
 #[inline]
 pub fn start() {
     // A driver may wait for a thread of its own that asks for the platforms.
-    let is_in_driver = || {
-        os::image::find_caller(&|address| DRIVERS.iter().any(|driver| driver.image.contains(address)))
-            .is_some()
-    };
-    STARTED.pass(load, is_in_driver);
+    STARTED.pass(load, Driver::is_on_stack);
 }

@@ -12,7 +12,7 @@ use super::objects;
 use super::record::*;
 use super::tracking;
 use crate::api::{Args, F, Kind, Object, P, Shape, StatusText, Type, constants::*, query, shape_of};
-use crate::driver::{DRIVERS, Driver, Platform};
+use crate::driver::{Driver, Platform};
 use crate::os::{self, published::Chain};
 use crate::text::Shown;
 use crate::{dispatch, log, settings};
@@ -130,16 +130,13 @@ fn fault_of(call: &Call, used: Use) -> Option<Fault> {
         _ => return None,
     };
     // A driver that calls our exports does so with objects and references of its own.
-    let is_from_driver = || {
-        os::image::caller().is_some_and(|caller| DRIVERS.iter().any(|driver| driver.image.contains(caller)))
-    };
+    let is_from_driver = || os::image::caller().and_then(Driver::holding).is_some();
     ((used.object.is_some() || takes_object(call)) && !is_from_driver()).then_some(fault)
 }
 
 /// Whether this may be the program that `clLinkProgram` hands to its callback before it returns.
 fn is_in_link(used: Use) -> bool {
-    let is_driver = |address| DRIVERS.iter().any(|driver| driver.image.contains(address));
-    used.object == Some(Object::Program) && os::image::find_caller(&is_driver).is_some()
+    used.object == Some(Object::Program) && Driver::is_on_stack()
 }
 
 /// The specification's error for this fault in this place.

@@ -81,13 +81,8 @@ fn platform(platform: &Value) -> Result<(&str, String)> {
 /// Each driver's name and description, in the order of their platforms.
 fn drivers(bytes: &[u8]) -> Result<Vec<(String, String)>> {
     ensure!(bytes.len() as u64 <= MAX_SIZE, "it is larger than {} MiB", MAX_SIZE >> 20);
-    ensure!(
-        !bytes.starts_with(b"\xff\xfe") && !bytes.starts_with(b"\xfe\xff"),
-        "{}",
-        crate::manifest::Problem::Utf16
-    );
-    let snapshot: Value = serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes))
-        .context("it is not valid JSON")?;
+    let text = crate::manifest::without_bom(bytes).map_err(|problem| anyhow::anyhow!("{problem}"))?;
+    let snapshot: Value = serde_json::from_slice(text).context("it is not valid JSON")?;
     ensure!(
         snapshot["format"] == FORMAT,
         "it is not a snapshot: \"format\" is {}, not \"{FORMAT}\"",
