@@ -91,7 +91,9 @@ fn vet_slot(
             .map(|_| function)
     };
     let Some(bound_to) = bound_to else {
-        return if may_be_code(target) { Ok(cell) } else { Err(Fault::PastTheEnd) };
+        let is_code = Driver::holding(target)
+            .map_or_else(|| may_be_code(target), |owner| owner.image.has_code_at(target));
+        return if is_code { Ok(cell) } else { Err(Fault::PastTheEnd) };
     };
     match driver.and_then(|driver| Some((driver, driver.library.symbol(bound_to.name())?))) {
         Some((driver, own)) => {

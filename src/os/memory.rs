@@ -31,12 +31,14 @@ pub fn read_word(address: usize) -> Option<usize> {
 }
 
 /// Whether `address` may be code. Where `/proc` is hidden, all that is readable outside an image may be.
+///
+/// The kernel is asked before the dynamic linker, whose lock a forked child may have inherited shut.
 pub fn may_be_code(address: usize) -> bool {
-    if let Some(image) = Image::holding(address) {
-        return image.has_code_at(address);
-    }
     let _cancel = super::Uncancellable::new();
-    let Ok(maps) = std::fs::File::open("/proc/self/maps") else { return is_readable(address) };
+    let Ok(maps) = std::fs::File::open("/proc/self/maps") else {
+        return Image::holding(address)
+            .map_or_else(|| is_readable(address), |image| image.has_code_at(address));
+    };
     let is_code_there = |line: &[u8]| {
         let line = String::from_utf8_lossy(line);
         let (start, rest) = line.split_once('-')?;

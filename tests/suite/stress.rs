@@ -83,6 +83,34 @@ fn threads_forks_and_callbacks_under_every_view() {
 }
 
 #[test]
+fn a_child_can_call_although_a_thread_of_its_parent_was_listing_the_libraries() {
+    /// Keeps the dynamic linker's lock from the first meeting to the second.
+    unsafe extern "C" fn hold(_: *mut libc::dl_phdr_info, _: usize, _: *mut libc::c_void) -> i32 {
+        (0..2).for_each(|_| _ = MEETING.wait());
+        1
+    }
+    static MEETING: std::sync::Barrier = std::sync::Barrier::new(2);
+
+    // Neither slot plainly holds one of the driver's functions, so each is vetted at its first call.
+    let machine = Machine::one(Mock::new().line("slot clFlush data").line("slot clFinish sched_yield"));
+    let program = || {
+        let session = Session::first();
+        // SAFETY: `hold` has the callback's type, and uses no argument.
+        let lister =
+            std::thread::spawn(|| unsafe { libc::dl_iterate_phdr(Some(hold), std::ptr::null_mut()) });
+        MEETING.wait();
+        let child = spawn(|| {
+            assert_eq!(status!(clFlush(session.queue)), CL_INVALID_OPERATION);
+            assert_eq!(status!(clFinish(session.queue)), CL_SUCCESS);
+        });
+        MEETING.wait();
+        lister.join().unwrap();
+        assert!(wait(child).success());
+    };
+    machine.run(program).ok();
+}
+
+#[test]
 #[ignore = "slow: a longer soak"]
 fn slow_a_long_soak() {
     soak(24, 500);
