@@ -16,12 +16,13 @@
 
 #[macro_use]
 mod api;
+#[macro_use]
+mod os;
 mod discovery;
 mod dispatch;
 mod driver;
 mod log;
 mod observe;
-mod os;
 mod pattern;
 mod settings;
 mod sort;

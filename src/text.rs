@@ -85,6 +85,24 @@ impl fmt::Display for Json<'_> {
     }
 }
 
+/// Short text that is copied with a fixed length, which is quicker than its own.
+#[derive(Clone, Copy)]
+pub struct Snippet<const N: usize> {
+    pub bytes: [u8; N],
+    pub length: u8,
+}
+
+impl<const N: usize> Snippet<N> {
+    pub const fn new(text: &str) -> Self {
+        let (mut bytes, mut length) = ([0; N], 0);
+        while length < N && length < text.len() {
+            bytes[length] = text.as_bytes()[length];
+            length += 1;
+        }
+        Self { bytes, length: length as u8 }
+    }
+}
+
 /// Joins items with commas.
 pub fn list<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")

@@ -98,7 +98,7 @@ fn main() -> Result<(), &'static str> {
             "growth" => observers::growth(&options),
             "startup" => startup::run(&options),
             "programs" => programs::run(&options),
-            "launches" => programs::launches(),
+            "launches" => programs::launches(&options),
             _ => return Err(USAGE),
         }
     }

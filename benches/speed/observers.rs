@@ -53,6 +53,18 @@ fn churn(session: Session, _: usize) -> Box<dyn FnMut()> {
     })
 }
 
+/// Each launch gives an event, which is released `size` launches later.
+fn events(session: Session, size: usize) -> Box<dyn FnMut()> {
+    let mut events: Vec<usize> = (0..size).map(|_| session.launch_with_event()).collect();
+    let (launch, release, mut next) =
+        (export(F::clEnqueueNDRangeKernel), export(F::clReleaseEvent), (0..size).cycle());
+    Box::new(move || {
+        let event = &mut events[next.next().unwrap_or(0)];
+        quick!(release, *event);
+        quick!(launch, session.queue, session.kernel, 1, 0, &1024usize, &64usize, 0, 0, event);
+    })
+}
+
 fn wait_lists(session: Session, size: usize) -> Box<dyn FnMut()> {
     let events: Vec<usize> =
         (0..size).map(|_| create!(clCreateUserEvent(session.context)).unwrap()).collect();
@@ -81,6 +93,12 @@ fn many_objects(session: Session, size: usize) -> Box<dyn FnMut()> {
 
 /// Nanoseconds of wall time for each call of one thread, while it alternates between two platforms.
 fn time(machine: &Machine, workload: Workload, size: usize, threads: usize) -> f64 {
+    time_from(false, machine, workload, size, threads)
+}
+
+/// With `starts_empty`, the trace is emptied after the preparation. A large one uses up the memory that a virtual
+/// machine has at hand, and the kernel then spends half of the run on new pages.
+fn time_from(starts_empty: bool, machine: &Machine, workload: Workload, size: usize, threads: usize) -> f64 {
     let outcome = machine.run(|| {
         // Output to stderr goes to a file, which the harness need not read back.
         redirect(2, &std::fs::File::create("stderr").unwrap());
@@ -96,6 +114,9 @@ fn time(machine: &Machine, workload: Workload, size: usize, threads: usize) -> f
                 }
                 (start, Instant::now(), calls)
             };
+            if starts_empty {
+                std::fs::File::create("trace").unwrap();
+            }
             run_for(Duration::from_millis(10));
             run_for(Duration::from_millis(100))
         };
@@ -118,7 +139,8 @@ fn time(machine: &Machine, workload: Workload, size: usize, threads: usize) -> f
 
 fn machine(variables: &str) -> Machine {
     let machine = Machine::new();
-    ["one", "two"].iter().for_each(|name| _ = machine.driver(name, Mock::new().line("work idle")));
+    let mock = Mock::new().says(CL_DEVICE_VERSION, "OpenCL 3.1 mock").line("work idle");
+    ["one", "two"].iter().for_each(|name| _ = machine.driver(name, mock.clone()));
     let machine = machine.with("OCL_ICD_VENDORS", machine.path("system")).with("HOME", machine.path(""));
     variables
         .split(' ')
@@ -164,11 +186,12 @@ pub fn views(options: &Options) {
 }
 
 pub fn workloads(options: &Options) {
-    let cases: [(&str, Workload, usize, usize); 7] = [
+    let cases: [(&str, Workload, usize, usize); 8] = [
         ("Queries", queries, 0, 1),
         ("Create and release", churn, 0, 1),
         ("The same, 2 threads", churn, 0, 2),
-        ("100 events", wait_lists, 100, 1),
+        ("Launches with events", events, 1000, 1),
+        ("Waiting for 100 events", wait_lists, 100, 1),
         ("1 MB source", sources, 1 << 20, 1),
         ("10^6 objects", many_objects, 1_000_000, 1),
         ("16 threads", launches, 0, 16),
@@ -180,7 +203,7 @@ pub fn workloads(options: &Options) {
     row("off", cases.map(|(_, workload, size, threads)| time(&machine(""), workload, size, threads)));
     for mode in modes(options) {
         let cells =
-            cases.map(|(_, workload, size, threads)| compare(options, mode, workload, size, threads, 3));
+            cases.map(|(_, workload, size, threads)| compare(options, mode, workload, size, threads, 5));
         println!(
             "| {} | {} |",
             mode.0,
@@ -202,8 +225,11 @@ pub fn growth(options: &Options) {
         ["View"].into_iter().chain(cases.map(|case| case.0)),
     );
     for (name, variables, _) in modes(options) {
-        let cost =
-            |workload, size| median((0..3).map(|_| time(&machine(variables), workload, size, 1)).collect());
+        let cost = |workload, size| {
+            (0..5)
+                .map(|_| time_from(true, &machine(variables), workload, size, 1))
+                .fold(f64::INFINITY, f64::min)
+        };
         row(name, cases.map(|(_, workload, size)| cost(workload, 10 * size) / cost(workload, size)));
     }
 }

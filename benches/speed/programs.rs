@@ -3,6 +3,7 @@
 use crate::startup::once;
 use crate::support::*;
 use crate::{Options, figures, header, median, row};
+use std::time::Instant;
 
 /// Each view's median figure, over rounds in which they take turns. The first is with tracing off.
 fn under_each_view(machine: &Machine, rounds: usize, measure: impl Fn(&Machine) -> f64) -> Vec<f64> {
@@ -33,31 +34,45 @@ pub fn run(_: &Options) {
     row("hashcat, ms", under_each_view(&machine, 3, |machine| once(&mut hashcat(machine))[0]));
 }
 
+/// What `view` adds to a launch on the first device, and the launch's own time, in nanoseconds.
+///
+/// A driver's speed differs from process to process by more than a view costs. One process therefore takes turns
+/// between the traced loader and a copy of it that traces nothing.
+fn added_by(machine: &Machine, view: &str) -> Vec<f64> {
+    const LAUNCHES: usize = 4000;
+    let outcome = machine.tracing(view).run(|| {
+        let session = Session::first();
+        session.compute();
+        // SAFETY: the driver's threads do not read the environment.
+        unsafe { libc::unsetenv(c"CLMUX_TRACE".as_ptr()) };
+        let copy = open_library(machine.write("copy.so", std::fs::read(loader_path()).unwrap()), 0);
+        invoke_at(symbol(copy, "clGetPlatformIDs"), F::clGetPlatformIDs, &[0, 0, (&mut 0u32).word()]);
+        let args = [session.queue as u64, session.kernel as u64, 1, 0, (&64usize).word(), 0, 0, 0, 0];
+        let time = |address| {
+            let start = Instant::now();
+            (0..LAUNCHES)
+                .for_each(|_| assert_eq!(invoke_at(address, F::clEnqueueNDRangeKernel, &args) as i32, 0));
+            must!(clFinish(session.queue));
+            start.elapsed().as_nanos() as f64 / LAUNCHES as f64
+        };
+        let addresses = [symbol(copy, "clEnqueueNDRangeKernel"), export(F::clEnqueueNDRangeKernel)];
+        let rounds: Vec<_> = (0..61).map(|_| addresses.map(time)).collect();
+        say!("{}", median(rounds.iter().map(|[plain, traced]| traced - plain).collect()));
+        say!("{}", median(rounds.iter().map(|[plain, _]| *plain).collect()));
+    });
+    figures(outcome.ok())
+}
+
 /// Launches on the first device of this machine's own drivers.
-pub fn launches() {
-    const LAUNCHES: usize = 10_000;
+pub fn launches(options: &Options) {
     let machine = Machine::new()
         .with("OPENCL_VENDOR_PATH", "")
         .with("OCL_ICD_VENDORS", std::env::var_os("OCL_ICD_VENDORS").unwrap_or_default());
     let name = machine.run(|| say!("{}", device_name(Session::first().device))).ok().stdout;
-    header(&format!("Launches on {}", name.trim()), ["Step", "off"].into_iter().chain(VIEWS));
-    for (step, sets_argument) in [("a launch", false), ("an argument and a launch", true)] {
-        let times = under_each_view(&machine, 5, |machine| {
-            let outcome = machine.run(|| {
-                let session = Session::first();
-                session.compute();
-                let launch = || {
-                    must!(clEnqueueNDRangeKernel(session.queue, session.kernel, 1, 0, &64usize, 0, 0, 0, 0))
-                };
-                let time = crate::best_time(LAUNCHES, |count| {
-                    (0..count).for_each(|_| if sets_argument { session.launch() } else { launch() });
-                    must!(clFinish(session.queue));
-                });
-                say!("{time}");
-            });
-            figures(outcome.ok())[0]
-        });
-        row(&format!("{step}, ns"), times.clone());
-        row("% added", times.iter().map(|time| (time / times[0] - 1.0) * 100.0));
+    header(&format!("Launches on {}", name.trim()), ["View", "A launch, ns", "Added, ns", "Added, %"]);
+    for view in ["off"].into_iter().chain(VIEWS).filter(|view| view.contains(&options.only)) {
+        let runs: Vec<_> = (0..3).map(|_| added_by(&machine, view)).collect();
+        let [added, plain] = [0, 1].map(|figure| median(runs.iter().map(|run| run[figure]).collect()));
+        row(view, [plain, added, 100.0 * added / plain]);
     }
 }

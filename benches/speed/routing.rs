@@ -36,11 +36,13 @@ fn ring(function: F) -> Ring {
         let platform = platforms[index % platforms.len()];
         let (properties, out) =
             (&*Box::leak(Box::new(naming(platform))), Box::leak(Box::new([0usize; RING])).word());
-        let (list, name) = ((&properties[1]).word(), c"clTimedMOCK".word());
+        let (list, name) = ((&properties[1]).word(), c"clEnqueueTimedMOCK".word());
         let given = match function {
             F::clGetPlatformIDs => vec![RING as u64, out],
             F::clCreateContext => vec![properties.word(), 1, list],
-            F::clCreateContextFromType | F::clGetGLContextInfoKHR => vec![properties.word()],
+            F::clGetDeviceIDs => vec![platform as u64, CL_DEVICE_TYPE_CPU, 1, out, out + 8],
+            F::clCreateContextFromType => vec![properties.word(), CL_DEVICE_TYPE_CPU],
+            F::clGetGLContextInfoKHR => vec![properties.word()],
             F::clWaitForEvents => vec![1, list],
             F::clGetExtensionFunctionAddress => vec![name],
             F::clGetExtensionFunctionAddressForPlatform => vec![platform as u64, name],
@@ -52,11 +54,7 @@ fn ring(function: F) -> Ring {
 
 fn machine(platforms: usize, kind: &str) -> Machine {
     let machine = Machine::new();
-    let mock = Mock::new().line("work inert").line("extension clTimedMOCK").line(if kind == "ICD2" {
-        "icd2"
-    } else {
-        ""
-    });
+    let mock = Mock::new().line("work inert").line(if kind == "ICD2" { "icd2" } else { "" });
     (0..platforms).for_each(|index| _ = machine.driver(&format!("d{index}"), mock.clone()));
     let machine = machine.with("OCL_ICD_VENDORS", machine.path("system"));
     match kind {
@@ -218,7 +216,7 @@ pub fn surface(options: &Options) {
                 .map(|(function, ours, ratio)| format!("{} {ours:.1}/{:.1}", function.name(), ours * ratio));
             let slower: Vec<_> = slower.collect();
             let worst = ratios().filter(|row| !row.0.is_by_hand()).map(|row| row.2).fold(f64::NAN, f64::min);
-            let shown = slower.iter().take(8).cloned().collect::<Vec<_>>().join(", ");
+            let shown = slower.iter().take(12).cloned().collect::<Vec<_>>().join(", ");
             println!(
                 "| {platforms} x {kind} | {:.2} | {worst:.2} | {}: {shown} |",
                 median(ratios().map(|row| row.2).collect()),

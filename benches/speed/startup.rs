@@ -32,6 +32,13 @@ fn in_turn(commands: &mut [Command], rounds: usize) -> [Vec<f64>; 2] {
     })
 }
 
+fn peak(memory: Vec<f64>) {
+    row(
+        "the same, peak MB over the least",
+        memory.iter().map(|own| own - memory.iter().copied().fold(f64::INFINITY, f64::min)),
+    );
+}
+
 pub fn run(options: &Options) {
     let under_each = |machine: &Machine, program: &dyn Fn(&Machine) -> Command, rounds| {
         let machine = machine.with("OCL_ICD_VENDORS", machine.path("system"));
@@ -57,14 +64,14 @@ pub fn run(options: &Options) {
     let client = real.compile("list.c", "list", &[]);
     let [times, memory] = under_each(&real, &|machine| clinfo(machine, &["-l"]), 41);
     row("`clinfo -l`, four real drivers, ms", times);
-    row("the same, peak MB", memory);
+    peak(memory);
     let [times, memory] = under_each(&real, &|machine| machine.command(&client), 41);
     row("platforms only, four real drivers, ms", times);
-    row("the same, peak MB", memory);
+    peak(memory);
     let [times, memory] =
         under_each(&real.with("OCL_ICD_PLATFORM_SORT", "none"), &|machine| machine.command(&client), 41);
     row("platforms only, `OCL_ICD_PLATFORM_SORT=none`, ms", times);
-    row("the same, peak MB", memory);
+    peak(memory);
     for count in [0, 200, 2000] {
         let machine = Machine::of(&["a"]);
         for index in 0..count {

@@ -32,6 +32,23 @@ pub const REPORT_QUERY: u32 = 0x636c_6d78;
 /// A call's arguments, each widened to 64 bits.
 pub type Args = [u64];
 
+/// One of these words, by its position. They are stored as one text, since a pointer to each would take more room than the word.
+macro_rules! word_at {
+    ($position:expr, $($word:ident)*) => {{
+        const WORDS: &[&str] = &[$(stringify!($word)),*];
+        static STARTS: [u16; WORDS.len() + 1] = {
+            let (mut starts, mut at) = ([0; WORDS.len() + 1], 0);
+            while at < WORDS.len() {
+                starts[at + 1] = starts[at] + WORDS[at].len() as u16;
+                at += 1;
+            }
+            starts
+        };
+        let (start, end) = (STARTS[$position as usize], STARTS[$position as usize + 1]);
+        concat!($(stringify!($word)),*).split_at(end as usize).0.split_at(start as usize).1
+    }};
+}
+
 macro_rules! declare_parameters {
     ($($name:ident)*) => {
         /// The name of a parameter.
@@ -41,8 +58,7 @@ macro_rules! declare_parameters {
 
         impl P {
             pub fn text(self) -> &'static str {
-                const NAMES: &[&str] = &[$(stringify!($name)),*];
-                NAMES[self as usize]
+                word_at!(self, $($name)*)
             }
         }
     };
@@ -59,7 +75,7 @@ pub struct Param {
 /// The facts about a function that has a slot in the dispatch table.
 #[derive(Debug)]
 pub struct Export {
-    pub slot: usize,
+    pub slot: u8,
     /// Its symbol version, as 12 for `OPENCL_1.2`; for a core function, also the version that introduced it.
     pub version: u8,
     pub is_core: bool,
@@ -69,7 +85,6 @@ pub struct Export {
 
 #[derive(Debug)]
 pub struct Function {
-    pub name: &'static str,
     pub export: Option<Export>,
     pub params: &'static [Param],
     pub result: Type,
@@ -97,12 +112,15 @@ macro_rules! declare_functions {
 
         impl F {
             pub const ALL: &[F] = &[$(F::$name),*];
+
+            pub const fn name(self) -> &'static str {
+                word_at!(self, $($name)*)
+            }
         }
 
         static FUNCTIONS: [Function; F::ALL.len()] = {
             use {Count::*, Kind::*, Layout::*, Object::*, Type::*, constants::Group::*};
             [$(Function {
-                name: stringify!($name),
                 export: export_facts!($($facts)*),
                 params: &[$(Param { name: P::$param, kind: $kind }),*],
                 result: $result,
@@ -134,10 +152,6 @@ impl F {
         &FUNCTIONS[self as usize]
     }
 
-    pub const fn name(self) -> &'static str {
-        self.row().name
-    }
-
     pub fn exported() -> impl Iterator<Item = F> {
         F::ALL[..EXPORTS].iter().copied()
     }
@@ -149,7 +163,7 @@ impl F {
     /// Its position in a dispatch table; `SLOTS` for a function that has none.
     pub const fn slot(self) -> usize {
         match &self.row().export {
-            Some(export) => export.slot,
+            Some(export) => export.slot as usize,
             None => SLOTS,
         }
     }

@@ -91,29 +91,50 @@ pub unsafe fn give_bytes(answer: &[u8], capacity: usize, value: usize, size_ret:
 ///
 /// # Safety
 /// `list` is NULL or has room for `capacity` handles, and `count_ret` is NULL or writable.
-#[inline]
+#[inline(always)]
 pub unsafe fn give_handles(
-    found: impl Iterator<Item = usize>,
+    found: &[usize],
     capacity: u32,
     list: usize,
     count_ret: usize,
     if_none: i32,
 ) -> i32 {
-    if (list == 0 && count_ret == 0) || (list != 0 && capacity == 0) {
+    if if list == 0 { count_ret == 0 } else { capacity == 0 } {
         return CL_INVALID_VALUE;
     }
-    let room = if list == 0 { 0 } else { capacity as usize };
-    let mut found = found;
-    let mut count = 0;
-    for handle in found.by_ref().take(room) {
-        // SAFETY: the caller's promise; `count` is below the capacity.
-        unsafe { (list as *mut usize).add(count).write_unaligned(handle) };
-        count += 1;
+    // SAFETY: the caller's promise; no more is copied than the list has room for and `found` has.
+    unsafe {
+        if count_ret != 0 {
+            (count_ret as *mut u32).write_unaligned(found.len() as u32);
+        }
+        if found.is_empty() {
+            return if_none;
+        }
+        if list != 0 {
+            // Overlapping copies of fixed sizes. For so few handles, they are quicker than a call to `memcpy`.
+            let mut left = found.len().min(capacity as usize);
+            copy_handles::<1>(found, list, 0);
+            while left >= 4 {
+                left -= 4;
+                copy_handles::<4>(found, list, left);
+            }
+            if left >= 2 {
+                copy_handles::<2>(found, list, left - 2);
+            }
+        }
     }
-    count += found.count();
-    if count_ret != 0 {
-        // SAFETY: the caller's promise.
-        unsafe { (count_ret as *mut u32).write_unaligned(count as u32) };
+    CL_SUCCESS
+}
+
+/// # Safety
+/// Both `found` and `list` have `N` handles from position `at` on.
+#[inline(always)]
+unsafe fn copy_handles<const N: usize>(found: &[usize], list: usize, at: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        (list as *mut usize)
+            .add(at)
+            .cast::<[usize; N]>()
+            .write_unaligned(found.as_ptr().add(at).cast::<[usize; N]>().read())
     }
-    if count == 0 { if_none } else { CL_SUCCESS }
 }

@@ -7,14 +7,15 @@ use super::router;
 use super::thunks;
 use crate::api::{F, Object, constants::*, query};
 
-use crate::startup::machine;
+use crate::os::memory::{LOWEST_ADDRESS, first_word};
+use crate::startup::plain_machine;
 
 pub use super::contexts::{clCreateContext, clCreateContextFromType, clGetGLContextInfoKHR};
 pub use super::look_up::{clGetExtensionFunctionAddress, clGetExtensionFunctionAddressForPlatform};
 
-#[inline]
+#[inline(always)]
 pub unsafe extern "C-unwind" fn clGetPlatformIDs(capacity: usize, list: usize, count_ret: usize) -> usize {
-    let handles = machine().handles.iter().copied();
+    let handles = &plain_machine().handles;
     // SAFETY: the program's promise about its list and count.
     unsafe {
         query::give_handles(handles, capacity as u32, list, count_ret, CL_PLATFORM_NOT_FOUND_KHR) as usize
@@ -22,31 +23,31 @@ pub unsafe extern "C-unwind" fn clGetPlatformIDs(capacity: usize, list: usize, c
 }
 
 /// The specification makes this a no-op, since nothing names a driver.
-#[inline]
+#[inline(always)]
 pub unsafe extern "C-unwind" fn clUnloadCompiler() -> usize {
     CL_SUCCESS as usize
 }
 
-#[inline]
+#[inline(always)]
 pub unsafe extern "C-unwind" fn clWaitForEvents(count: usize, list: usize) -> usize {
     #[cold]
-    unsafe extern "C-unwind" fn uncached(count: usize, list: usize, first: usize) -> usize {
-        // SAFETY: as below.
-        match unsafe { router::target(F::clWaitForEvents, Object::Event, first) } {
-            // SAFETY: as below.
-            Ok(target) => unsafe { thunks::clWaitForEvents::call(target, count, list) },
-            Err(status) => status as usize,
+    unsafe extern "C-unwind" fn in_full(count: usize, list: usize) -> usize {
+        if count as u32 == 0 || list == 0 {
+            return CL_INVALID_VALUE as usize;
         }
-    }
-    if count as u32 == 0 || list == 0 {
-        return CL_INVALID_VALUE as usize;
+        // SAFETY: as below.
+        unsafe {
+            match router::target(F::clWaitForEvents, Object::Event, first_word(list)) {
+                Ok(target) => thunks::clWaitForEvents::call(target, count, list),
+                Err(status) => status as usize,
+            }
+        }
     }
     // SAFETY: the program's promise that the list has `count` events.
     unsafe {
-        let first = (list as *const usize).read_unaligned();
-        match router::cached(F::clWaitForEvents, first) {
-            Some(target) => thunks::clWaitForEvents::call(target, count, list),
-            None => uncached(count, list, first),
+        if count as u32 == 0 || list == 0 || first_word(list) < LOWEST_ADDRESS {
+            return in_full(count, list);
         }
+        jump_by_key!(first_word(first_word(list)) => clWaitForEvents(count: usize, list: usize), or in_full)
     }
 }

@@ -11,13 +11,21 @@ use std::sync::atomic::{AtomicUsize, Ordering::*};
 /// Calls on more tables than this go through the router each time.
 pub const WAYS: usize = 16;
 
-/// No table is at this address. Zero would match an object that a driver has wiped.
-const NO_KEY: usize = 1;
+/// No table is at this address, and it is no likely number: zero or one would match an object that has been wiped.
+const NO_KEY: usize = 0x9e37_79b9_7f4a_7c15_u64 as usize;
 
 #[repr(C)]
 struct Way {
     key: AtomicUsize,
     cell: AtomicUsize,
+}
+
+impl Way {
+    #[inline(always)]
+    fn target(&self, key: usize) -> Option<usize> {
+        // SAFETY: `remember` stores a key only after its cell.
+        (self.key.load(Acquire) == key).then(|| unsafe { Cell::at(self.cell.load(Relaxed)) }.target())
+    }
 }
 
 /// The assembly relies on this layout.
@@ -56,13 +64,16 @@ impl Cache {
         self.mask.load(Acquire) == 0
     }
 
+    /// What the first way has for `key`.
+    #[allow(dead_code, reason = "only some fast paths use it")]
+    #[inline(always)]
+    pub fn first(&self, key: usize) -> Option<usize> {
+        self.ways[0].target(key)
+    }
+
     #[inline(always)]
     pub fn find(&self, key: usize) -> Option<usize> {
-        let [first, others @ ..] = &self.ways;
-        let is_it = |way: &&Way| way.key.load(Acquire) == key;
-        let way = if is_it(&first) { first } else { others.iter().find(is_it)? };
-        // SAFETY: `remember` stores a key only after its cell.
-        Some(way.cell.load(Relaxed)).filter(|_| key != NO_KEY).map(|cell| unsafe { Cell::at(cell) }.target())
+        self.ways.iter().find_map(|way| way.target(key))
     }
 
     pub fn remember(&self, key: usize, cell: Cell) {

@@ -6,8 +6,8 @@
 use super::router::{self, Owner};
 use super::{cache, thunks};
 use crate::api::{F, Object, constants::*, query};
-use crate::driver::Platform;
-use crate::os::memory::LOWEST_ADDRESS;
+use crate::driver::{Platform, table::Cell};
+use crate::os::memory::{LOWEST_ADDRESS, first_word};
 use crate::startup::machine;
 
 /// The keys and values of a context's property list.
@@ -113,31 +113,97 @@ unsafe fn is_one_platform(named: Option<&'static Platform>, devices: impl Iterat
     true
 }
 
-/// The platform that a property list names first, as nearly all do, and the function that the cache has for it.
-///
-/// These three functions' caches have listed platforms as keys, so a hit also shows that the platform is one.
+/// The platform that a property list names first, as nearly all do. It may be anything.
 ///
 /// # Safety
 /// As for `pairs`.
 #[inline(always)]
-unsafe fn cached_for_named(function: F, properties: usize) -> Option<(usize, usize)> {
+pub unsafe fn named_first(properties: usize) -> Option<usize> {
     // SAFETY: the caller's promise; a key is followed by its value.
-    let word = |index: usize| unsafe { (properties as *const usize).add(index).read_unaligned() };
-    if properties == 0 || word(0) != CL_CONTEXT_PLATFORM as usize {
-        return None;
+    unsafe {
+        (properties != 0 && first_word(properties) == CL_CONTEXT_PLATFORM as usize)
+            .then(|| first_word(properties + size_of::<usize>()))
     }
-    Some((word(1), cache::of(function).find(word(1))?))
+}
+
+/// The key for a context on a named platform with a device that has this table. Only a listed platform gets into
+/// these functions' caches, and only with its own table, so a hit shows that the arguments are sound.
+#[inline(always)]
+fn pair_key(platform: usize, table: usize) -> usize {
+    (!platform).rotate_left(usize::BITS / 2) ^ table
+}
+
+/// Remembers a listed platform's function, unless start-up goes on and a selection may yet hide the platform.
+fn remember(function: F, key: usize, cell: Cell) {
+    if machine().is_final {
+        cache::of(function).remember(key, cell);
+    }
 }
 
 /// The platform's function, which is remembered under its handle.
 fn target_of(function: F, platform: &Platform) -> Result<usize, i32> {
     // SAFETY: a listed platform is an object.
     let (_, cell) = unsafe { router::decide(function, Object::Platform, platform.handle) }?;
-    // While start-up goes on, a selection may yet hide the platform.
-    if machine().is_final {
-        cache::of(function).remember(platform.handle, cell);
-    }
+    remember(function, platform.handle, cell);
     Ok(cell.target())
+}
+
+#[cold]
+unsafe extern "C-unwind" fn create_in_full(
+    properties: usize,
+    count: usize,
+    devices: usize,
+    notify: usize,
+    data: usize,
+    errcode: usize,
+) -> usize {
+    // SAFETY: the program's promise about its properties, its devices and `errcode_ret`.
+    unsafe {
+        let context = named_platform(properties).and_then(|named| {
+            if count as u32 == 0 || devices == 0 {
+                return Err(CL_INVALID_VALUE);
+            }
+            let device = |index: usize| first_word(devices + index * size_of::<usize>());
+            let (_, cell) = router::decide(F::clCreateContext, Object::Device, device(0))?;
+            if (named.is_some() || count as u32 > 1)
+                && !is_one_platform(named, (0..count as u32 as usize).map(device))
+            {
+                return Err(CL_INVALID_DEVICE);
+            }
+            match named {
+                Some(named) if !named.has_siblings && named.table == first_word(device(0)) => {
+                    remember(F::clCreateContext, pair_key(named.handle, named.table), cell)
+                }
+                None if properties == 0 => _ = router::target(F::clCreateContext, Object::Device, device(0)),
+                _ => {}
+            }
+            Ok(thunks::clCreateContext::call(
+                cell.target(),
+                properties,
+                count,
+                devices,
+                notify,
+                data,
+                errcode,
+            ))
+        });
+        created(context, errcode)
+    }
+}
+
+/// `clCreateContext`, where all of the devices are objects, and belong with the first. `named` is from `named_first`.
+#[inline(always)]
+pub unsafe fn create_on(
+    named: Option<usize>,
+    [properties, count, devices, notify, data, errcode]: [usize; 6],
+) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let table = first_word(first_word(devices));
+        jump_by_key!(named.map_or(table, |platform| pair_key(platform, table))
+            => clCreateContext(properties: usize, count: usize, devices: usize, notify: usize, data: usize, errcode: usize),
+            or create_in_full)
+    }
 }
 
 #[inline(always)]
@@ -149,61 +215,15 @@ pub unsafe extern "C-unwind" fn clCreateContext(
     data: usize,
     errcode: usize,
 ) -> usize {
-    #[cold]
-    unsafe extern "C-unwind" fn in_full(
-        properties: usize,
-        count: usize,
-        devices: usize,
-        notify: usize,
-        data: usize,
-        errcode: usize,
-    ) -> usize {
-        // SAFETY: as below.
-        unsafe {
-            let context = named_platform(properties).and_then(|named| {
-                if count as u32 == 0 || devices == 0 {
-                    return Err(CL_INVALID_VALUE);
-                }
-                let device = |index: usize| (devices as *const usize).add(index).read_unaligned();
-                let (_, cell) = router::decide(F::clCreateContext, Object::Device, device(0))?;
-                if (named.is_some() || count as u32 > 1)
-                    && !is_one_platform(named, (0..count as u32 as usize).map(device))
-                {
-                    return Err(CL_INVALID_DEVICE);
-                }
-                match named {
-                    Some(named) if !named.has_siblings => _ = target_of(F::clCreateContext, named),
-                    None if properties == 0 => {
-                        _ = router::target(F::clCreateContext, Object::Device, device(0))
-                    }
-                    _ => {}
-                }
-                Ok(thunks::clCreateContext::call(
-                    cell.target(),
-                    properties,
-                    count,
-                    devices,
-                    notify,
-                    data,
-                    errcode,
-                ))
-            });
-            created(context, errcode)
-        }
-    }
     // SAFETY: the program's promise about its properties, its devices and `errcode_ret`.
     unsafe {
-        let first_word = |address: usize| (address as *const usize).read_unaligned();
-        let is_one = count as u32 == 1 && devices != 0 && first_word(devices) >= LOWEST_ADDRESS;
-        let target = match cached_for_named(F::clCreateContext, properties) {
-            Some((platform, target)) if is_one && first_word(platform) == first_word(first_word(devices)) => {
-                target
+        if count as u32 == 1 && devices != 0 && first_word(devices) >= LOWEST_ADDRESS {
+            let named = named_first(properties);
+            if named.is_some() || properties == 0 {
+                return create_on(named, [properties, count, devices, notify, data, errcode]);
             }
-            None if is_one && properties == 0 => router::cached(F::clCreateContext, first_word(devices))
-                .unwrap_or(in_full as *const () as usize),
-            _ => in_full as *const () as usize,
-        };
-        thunks::clCreateContext::call(target, properties, count, devices, notify, data, errcode)
+        }
+        create_in_full(properties, count, devices, notify, data, errcode)
     }
 }
 
@@ -215,6 +235,7 @@ pub unsafe extern "C-unwind" fn clCreateContextFromType(
     data: usize,
     errcode: usize,
 ) -> usize {
+    #[cold]
     unsafe extern "C-unwind" fn in_full(
         properties: usize,
         device_type: u64,
@@ -247,9 +268,12 @@ pub unsafe extern "C-unwind" fn clCreateContextFromType(
     }
     // SAFETY: the program's promise about its properties and `errcode_ret`.
     unsafe {
-        let target = cached_for_named(F::clCreateContextFromType, properties)
-            .map_or(in_full as *const () as usize, |found| found.1);
-        thunks::clCreateContextFromType::call(target, properties, device_type, notify, data, errcode)
+        let Some(platform) = named_first(properties) else {
+            return in_full(properties, device_type, notify, data, errcode);
+        };
+        jump_by_key!(platform
+            => clCreateContextFromType(properties: usize, device_type: u64, notify: usize, data: usize, errcode: usize),
+            or in_full)
     }
 }
 
@@ -261,6 +285,7 @@ pub unsafe extern "C-unwind" fn clGetGLContextInfoKHR(
     value: usize,
     size_ret: usize,
 ) -> usize {
+    #[cold]
     unsafe extern "C-unwind" fn in_full(
         properties: usize,
         name: usize,
@@ -279,8 +304,11 @@ pub unsafe extern "C-unwind" fn clGetGLContextInfoKHR(
     }
     // SAFETY: the program's promise about its arguments.
     unsafe {
-        let target = cached_for_named(F::clGetGLContextInfoKHR, properties)
-            .map_or(in_full as *const () as usize, |found| found.1);
-        thunks::clGetGLContextInfoKHR::call(target, properties, name, size, value, size_ret)
+        let Some(platform) = named_first(properties) else {
+            return in_full(properties, name, size, value, size_ret);
+        };
+        jump_by_key!(platform
+            => clGetGLContextInfoKHR(properties: usize, name: usize, size: usize, value: usize, size_ret: usize),
+            or in_full)
     }
 }

@@ -11,7 +11,10 @@ use super::{by_hand, thunks};
 use crate::api::{EXPORTS, F};
 use crate::driver::table::Cell;
 use crate::os::memory::LOWEST_ADDRESS;
-use std::sync::atomic::{AtomicPtr, Ordering::Acquire};
+use std::sync::atomic::{
+    AtomicPtr, AtomicUsize,
+    Ordering::{Acquire, Release},
+};
 
 /// The directive that gives an export its version. `build.rs` declares the versions.
 #[cfg(not(test))]
@@ -34,9 +37,9 @@ macro_rules! plain_export {
         #[inline(never)]
         #[unsafe(export_name = stringify!($name))]
         pub unsafe extern "C-unwind" fn export($($param: $word),*) -> usize {
-            // SAFETY: the directive emits no code. Both targets have this signature, and get the program's arguments.
+            // SAFETY: the directives emit no code. Both targets have this signature, and get the program's arguments.
             unsafe {
-                std::arch::asm!(symbol_version!($name $version), options(nomem, nostack, preserves_flags));
+                std::arch::asm!(symbol_version!($name $version), align_function!(), options(nomem, nostack, preserves_flags));
                 if cache::of(F::$name).is_diverted() {
                     return thunks::$name::divert(ENTRIES[F::$name as usize].load(Acquire) as usize, $($param),*);
                 }
@@ -67,23 +70,34 @@ macro_rules! declare_exports {
 
         /// Where a diverted export jumps.
         pub static ENTRIES: [AtomicPtr<()>; EXPORTS] = [$(AtomicPtr::new(thunks::$name::enter as *mut ())),*];
-        /// What `dispatch::below` reads.
-        pub static BELOW: [AtomicPtr<()>; EXPORTS] = [$(AtomicPtr::new($name::inner as *mut ())),*];
-        static BY_DATA: [AtomicPtr<()>; EXPORTS] = [$(AtomicPtr::new($name::by_data as *mut ())),*];
 
-        const EXPORTED: &[*const (); EXPORTS] = &[$($name::export as *const ()),*];
-        const INNER: &[*const (); EXPORTS] = &[$($name::inner as *const ()),*];
+        addresses!(fn export_entry = [$($name::export),*]);
+        addresses!(fn inner_entry = [$($name::inner),*]);
+        addresses!(fn by_data_entry = [$($name::by_data),*]);
     };
 }
 
 exported!(declare_exports);
 
+/// What `dispatch::below` reads.
+pub static BELOW: [AtomicUsize; EXPORTS] = [const { AtomicUsize::new(0) }; EXPORTS];
+static BY_DATA: [AtomicUsize; EXPORTS] = [const { AtomicUsize::new(0) }; EXPORTS];
+
+/// Fills the tables, before the first call reads one.
+pub fn prepare() {
+    cache::prepare();
+    for function in F::exported() {
+        BELOW[function as usize].store(inner_of(function), Release);
+        BY_DATA[function as usize].store(by_data_entry(function as usize), Release);
+    }
+}
+
 pub fn export_of(function: F) -> usize {
-    EXPORTED[function as usize] as usize
+    export_entry(function as usize)
 }
 
 pub fn inner_of(function: F) -> usize {
-    INNER[function as usize] as usize
+    inner_entry(function as usize)
 }
 
 pub fn export_at(address: usize) -> Option<F> {

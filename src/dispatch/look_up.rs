@@ -6,6 +6,7 @@
 use super::router::{self, Owner};
 use super::{exports, thunks};
 use crate::api::{F, Object, constants::*, query};
+use crate::os::memory::{LOWEST_ADDRESS, first_word};
 use crate::startup::{self, machine};
 use std::ffi::{CStr, c_char};
 
@@ -34,7 +35,7 @@ unsafe extern "C" fn clGetICDLoaderInfoOCLICD(
 }
 
 /// The loader's own answer: an export, for an extension that has a slot, since it works for every platform.
-#[inline]
+#[inline(always)]
 fn own(name: &[u8]) -> Option<usize> {
     const fn is_extension(index: usize) -> bool {
         matches!(&F::ALL[index].row().export, Some(export) if !export.is_core)
@@ -67,32 +68,48 @@ pub unsafe extern "C-unwind" fn clGetExtensionFunctionAddress(name: usize) -> us
         return address;
     }
     // Two drivers may share a suffix. One with no suffix is asked last, for any name.
-    let platforms = || machine().platforms.iter();
-    let ends_alike = |suffix: &[u8]| suffix.last() == bytes.last() && bytes.ends_with(suffix);
-    let by_suffix = platforms().filter(|platform| ends_alike(&platform.suffix));
-    let asked = by_suffix.chain(platforms().filter(|platform| platform.suffix.is_empty()));
-    asked.map(|platform| platform.driver.extension(name)).find(|address| *address != 0).unwrap_or(0)
+    let platforms = &machine().platforms;
+    for platform in platforms {
+        if platform.suffix.last() == bytes.last()
+            && bytes.ends_with(&platform.suffix)
+            && let address @ 1.. = platform.driver.extension(name)
+        {
+            return address;
+        }
+    }
+    let others = platforms.iter().filter(|platform| platform.suffix.is_empty());
+    others.map(|platform| platform.driver.extension(name)).find(|address| *address != 0).unwrap_or(0)
 }
 
+#[inline(always)]
 pub unsafe extern "C-unwind" fn clGetExtensionFunctionAddressForPlatform(
     platform: usize,
     name: usize,
 ) -> usize {
-    if name == 0 {
-        return 0;
-    }
-    // SAFETY: the program's promise that the name is a C string, and the platform NULL or an object.
-    unsafe {
-        let text = CStr::from_ptr(name as *const c_char);
-        own(text.to_bytes()).unwrap_or_else(|| {
-            let platform = router::or_default(platform);
+    #[cold]
+    unsafe extern "C-unwind" fn in_full(platform: usize, name: usize) -> usize {
+        let platform = router::or_default(platform);
+        // SAFETY: as below.
+        unsafe {
             match router::target(F::clGetExtensionFunctionAddressForPlatform, Object::Platform, platform) {
                 Ok(target) => thunks::clGetExtensionFunctionAddressForPlatform::call(target, platform, name),
                 // A driver from before OpenCL 1.2 has only the function without a platform.
                 Err(_) => Owner::of(platform)
                     .and_then(|owner| owner.driver)
-                    .map_or(0, |driver| driver.extension(text)),
+                    .map_or(0, |driver| driver.extension(CStr::from_ptr(name as *const c_char))),
             }
-        })
+        }
+    }
+    if name == 0 {
+        return 0;
+    }
+    // SAFETY: the program's promise that the name is a C string, and the platform NULL or an object.
+    unsafe {
+        match own(CStr::from_ptr(name as *const c_char).to_bytes()) {
+            Some(address) => address,
+            None if platform < LOWEST_ADDRESS => in_full(platform, name),
+            None => jump_by_key!(first_word(platform)
+                => clGetExtensionFunctionAddressForPlatform(platform: usize, name: usize), or in_full),
+        }
     }
 }

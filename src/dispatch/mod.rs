@@ -9,15 +9,6 @@
 //! Every export starts out diverted to `enter`, which runs start-up. `connect` then opens the direct
 //! way for each function that no observer, layer or device selection wants to see.
 
-mod by_hand;
-mod cache;
-mod contexts;
-mod layers;
-mod look_up;
-pub mod router;
-mod selected;
-mod thunks;
-
 #[cfg(all(target_arch = "x86_64", target_pointer_width = "64", not(feature = "portable")))]
 #[macro_use]
 #[path = "x86_64.rs"]
@@ -34,7 +25,19 @@ mod fast;
 #[path = "portable.rs"]
 mod fast;
 
+#[cfg(not(all(target_arch = "x86_64", target_pointer_width = "64", not(feature = "portable"))))]
+#[macro_use]
+mod untuned;
+
+mod by_hand;
+mod cache;
+mod contexts;
 mod exports;
+mod layers;
+mod look_up;
+pub mod router;
+mod selected;
+mod thunks;
 
 use crate::api::{Args, F, Object, SLOTS, constants::CL_INVALID_OPERATION};
 use crate::discovery::Candidate;
@@ -43,9 +46,8 @@ use crate::startup;
 use crate::verdict::Verdict;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-pub use cache::prepare as prepare_caches;
 pub use contexts::named_platform;
-pub use exports::export_at;
+pub use exports::{export_at, prepare as prepare_tables};
 pub use thunks::router_of;
 
 /// A dispatch table that lasts for ever, with the address that `entry` gives for each function.
@@ -61,13 +63,20 @@ pub fn table_of(entry: impl Fn(F) -> usize) -> &'static [usize; SLOTS] {
 /// Where a call goes once the observers have seen it: the top layer, or the inner entry.
 #[inline(always)]
 pub fn below(function: F) -> usize {
-    exports::BELOW[function as usize].load(Acquire) as usize
+    exports::BELOW[function as usize].load(Acquire)
 }
 
 /// Runs start-up if this call needs the platforms. A call on an object never waits for it: it may come
 /// from a driver's thread, for which start-up is itself waiting.
-#[inline]
+#[inline(always)]
 pub fn prepare(function: F, args: &Args) {
+    if !startup::is_done() {
+        prepare_early(function, args);
+    }
+}
+
+#[cold]
+fn prepare_early(function: F, args: &Args) {
     let is_platform_call = function.subject() == Some(Object::Platform) && args[0] == 0;
     if is_platform_call || (function.is_by_hand() && function != F::clWaitForEvents) {
         startup::start();
@@ -94,11 +103,12 @@ unsafe fn enter(function: F, args: &Args, caller: thunks::Caller) -> usize {
 fn point_below_at(table: &[usize; SLOTS]) {
     for function in F::exported() {
         let target = table[function.slot()];
-        exports::BELOW[function as usize].store(target as *mut (), Release);
+        exports::BELOW[function as usize].store(target, Release);
         let entry = match observe::interest(function) {
             Interest::None => target,
-            Interest::Failures => thunks::quiet_entry_of(function),
-            Interest::All => thunks::entry_of(function),
+            Interest::Outcome { is_busy: false } => thunks::quiet_entry(function as usize),
+            Interest::Outcome { is_busy: true } => thunks::busy_entry(function as usize),
+            Interest::All => thunks::full_entry(function as usize),
         };
         exports::ENTRIES[function as usize].store(entry as *mut (), Release);
         cache::of(function).divert(entry != exports::inner_of(function));
@@ -108,6 +118,7 @@ fn point_below_at(table: &[usize; SLOTS]) {
 /// The last step of start-up: stacks the layers on the router, and opens the fast path where it can.
 pub fn connect(layers: Vec<Candidate>) -> Vec<Verdict> {
     startup::machine().default.inspect(|platform| router::warm(platform));
+    selected::prepare();
     let base = table_of(|function| selected::entry_of(function).unwrap_or(exports::inner_of(function)));
     let (top, verdicts) = layers::stack(base, layers);
     point_below_at(top);

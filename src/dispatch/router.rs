@@ -4,8 +4,8 @@ use super::{cache, exports};
 use crate::api::{Args, F, ICD2_TAG, MAX_PARAMS, Object, constants::*};
 use crate::driver::table::{self, Cell, Fault};
 use crate::driver::{Driver, Platform};
-use crate::os::memory::{LOWEST_ADDRESS, read_word};
-use crate::startup::machine;
+use crate::os::memory::{LOWEST_ADDRESS, first_word, read_word};
+use crate::startup::{machine, plain_machine};
 
 /// What an object's first words say about it.
 #[derive(Clone, Copy)]
@@ -117,24 +117,17 @@ pub fn warm(platform: &Platform) {
 #[inline(always)]
 pub unsafe fn target(function: F, object: Object, handle: usize) -> Result<usize, i32> {
     // SAFETY: the caller's promise.
-    unsafe { cached(function, handle).map_or_else(|| resolve(function, object, handle), Ok) }
-}
-
-/// The same, if the cache has it.
-///
-/// # Safety
-/// As for `Owner::of`.
-#[inline(always)]
-pub unsafe fn cached(function: F, handle: usize) -> Option<usize> {
-    // SAFETY: the caller's promise.
-    let table = (handle >= LOWEST_ADDRESS).then(|| unsafe { (handle as *const usize).read_unaligned() })?;
-    cache::of(function).find(table)
+    unsafe {
+        let cached =
+            if handle >= LOWEST_ADDRESS { cache::of(function).find(first_word(handle)) } else { None };
+        cached.map_or_else(|| resolve(function, object, handle), Ok)
+    }
 }
 
 /// The platform that `handle` stands for: itself, or the default for NULL. Zero if there is no default.
-#[inline]
+#[inline(always)]
 pub fn or_default(handle: usize) -> usize {
-    if handle == 0 { machine().default.map_or(0, |platform| platform.handle) } else { handle }
+    if handle == 0 { plain_machine().default.map_or(0, |platform| platform.handle) } else { handle }
 }
 
 /// Routes a call by its first argument.

@@ -1,7 +1,8 @@
 //! For each export, the typed entries that pack its arguments into a slice for the slow paths.
 #![allow(non_snake_case, clippy::too_many_arguments, clippy::unnecessary_cast)]
 
-use crate::api::{Args, EXPORTS, F};
+use crate::api::F;
+use crate::observe::{Plan, quiet};
 
 /// The return address of a diverted call, or zero. The fast path passes it in a float's register, which
 /// no OpenCL function uses, so a layer in the entry's place does not notice.
@@ -10,25 +11,25 @@ pub type Caller = f64;
 macro_rules! declare_thunks {
     ($($name:ident $facts:tt ($($param:ident: $word:ty = $kind:expr),*) -> $result:expr;)*) => {
         $(pub mod $name {
-            use super::{Args, Caller, F};
+            use super::{Caller, F, Plan, quiet};
 
             pub unsafe extern "C-unwind" fn enter($($param: $word,)* caller: Caller) -> usize {
                 // SAFETY: these are the program's arguments.
                 unsafe { crate::dispatch::enter(F::$name, &[$($param as u64),*], caller) }
             }
 
-            /// For observers that want only failures: a call that makes nothing runs before they hear of it.
-            pub unsafe extern "C-unwind" fn enter_quietly($($param: $word,)* caller: Caller) -> usize {
-                use crate::observe::{failed, making_output, may_go_ahead};
-                let args: &Args = &[$($param as u64),*];
-                let makes_something = matches!(const { making_output(F::$name) }, Some(at) if args[at] != 0);
+            /// For observers that need only the outcome; `quiet::call` explains `IS_BUSY`.
+            pub unsafe extern "C-unwind" fn enter_quietly<const IS_BUSY: bool>($($param: $word,)* caller: Caller) -> usize {
+                let (plan, args) = (const { Plan::new(F::$name) }, &mut [$($param as u64),*]);
                 // SAFETY: these are the program's arguments.
                 unsafe {
-                    if makes_something || !may_go_ahead(F::$name, args) {
-                        return crate::dispatch::enter(F::$name, args, caller);
+                    if const { !quiet::suits(F::$name) } {
+                        return enter($($param,)* caller);
                     }
-                    let result = call(crate::dispatch::below(F::$name), $($param),*);
-                    if result as i32 == 0 { result } else { failed(F::$name, args, result) }
+                    quiet::call(F::$name, plan, IS_BUSY, args, caller.to_bits() as usize, |&[$($param),*]| {
+                        call(crate::dispatch::below(F::$name), $($param as $word),*)
+                    })
+                    .unwrap_or_else(|| crate::dispatch::enter(F::$name, args, caller))
                 }
             }
 
@@ -54,23 +55,15 @@ macro_rules! declare_thunks {
             }
         })*
 
-        const ENTRIES: &[*const (); EXPORTS] = &[$($name::enter as *const ()),*];
-        const QUIET_ENTRIES: &[*const (); EXPORTS] =
-            &[$(if crate::observe::may_be_quiet(F::$name) { $name::enter_quietly as *const () } else { $name::enter as *const () }),*];
-        const ROUTERS: &[*const (); EXPORTS] = &[$($name::route as *const ()),*];
+        addresses!(pub fn full_entry = [$($name::enter),*]);
+        addresses!(pub fn quiet_entry = [$($name::enter_quietly::<false>),*]);
+        addresses!(pub fn busy_entry = [$($name::enter_quietly::<true>),*]);
+        addresses!(fn router_entry = [$($name::route),*]);
     };
 }
 
 exported!(declare_thunks);
 
 pub fn router_of(function: F) -> usize {
-    ROUTERS[function as usize] as usize
-}
-
-pub fn entry_of(function: F) -> usize {
-    ENTRIES[function as usize] as usize
-}
-
-pub fn quiet_entry_of(function: F) -> usize {
-    QUIET_ENTRIES[function as usize] as usize
+    router_entry(function as usize)
 }

@@ -96,4 +96,27 @@ macro_rules! object_entries {
     };
 }
 
+/// Starts the function that it stands in on a cache line. It adds no padding of its own.
+macro_rules! align_function {
+    () => {
+        ".p2align 6, , 1"
+    };
+}
+
+/// Ends a hand-routed call with a jump through the way that has `$key`, or else to `$miss`. It is unsafe.
+macro_rules! jump_by_key {
+    ($key:expr => $name:ident($($param:ident: $word:ty),*), or $miss:path) => {{
+        use crate::dispatch::cache::{self, CACHES, Cache};
+        #[unsafe(naked)]
+        unsafe extern "C-unwind" fn other_ways($($param: $word,)* key: f64) -> usize {
+            stub!($name, $miss, [".p2align 5", "movq rax, xmm0", compare!(1), "jne 2f", leave!(1), "2:", try_ways!(2 3 4 5 6 7 8 9 10 11 12 13 14 15)])
+        }
+        let key: usize = $key;
+        match cache::of(F::$name).first(key) {
+            Some(target) => crate::dispatch::thunks::$name::call(target, $($param),*),
+            None => other_ways($($param,)* f64::from_bits(key as u64)),
+        }
+    }};
+}
+
 const _: () = assert!(super::cache::WAYS == 16);

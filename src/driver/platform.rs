@@ -7,6 +7,8 @@ use crate::settings;
 use crate::verdict::Skip;
 use std::ffi::{CString, c_char};
 
+// An address has room for an object's type in its low bits.
+#[repr(align(16))]
 pub struct Platform {
     pub handle: usize,
     pub driver: &'static Driver,

@@ -4,8 +4,8 @@
 //! |---|---|
 //! | `work pretend` | Every call succeeds. The default |
 //! | `work refuse` | What cannot really be done fails and says so: a replayed machine |
-//! | `work idle` | As `pretend`, but a call with nothing to hand back returns at once |
-//! | `work inert` | Only the queries of start-up are answered; all else returns at once |
+//! | `work idle` | As `pretend`, with the short cuts in `idle` |
+//! | `work inert` | Only the queries of start-up are answered; all else returns at once, and any name that ends in `MOCK` is an extension |
 //! | `icd2`, `tag SLOT` | Use loader-managed dispatch; put the ICD2 tag into one slot |
 //! | `extension NAME`, `hide NAME` | Hand this function out by address; do not |
 //! | `on FUNCTION ACTION [VALUE]` | See `faults`. The function may also be `start` |

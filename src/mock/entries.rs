@@ -1,7 +1,7 @@
 //! The mock's functions, its tables, and the hooks through which a test sees what arrived.
 #![allow(clippy::too_many_arguments, clippy::unnecessary_cast)]
 
-use crate::api::{Args, F, ICD2_TAG, Kind, MAX_PARAMS, SLOTS, Type};
+use crate::api::{Args, F, ICD2_TAG, MAX_PARAMS, SLOTS};
 use crate::config::{Platform, Work, config};
 use std::ffi::{CString, c_char};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -45,21 +45,13 @@ pub unsafe fn call(function: F, args: &Args) -> usize {
     }
 }
 
-/// Whether a call has nothing to hand back and nothing to count.
-#[inline(always)]
-fn is_idle(function: F, counts_references: bool, args: &Args) -> bool {
-    let is_wanted = |(param, arg): (&crate::api::Param, &u64)| Kind::is_output(param.kind) && *arg != 0;
-    !counts_references
-        && function.row().result == Type::Status
-        && !function.row().params.iter().zip(args).any(is_wanted)
-}
-
 macro_rules! declare_entries {
     ($($name:ident $facts:tt ($($param:ident: $word:ty = $kind:expr),*) -> $result:expr;)*) => {
         /// The function that suits the configured kind of work.
         pub fn implementation(function: F) -> usize {
             let [full, idle, inert] = match function {
                 $(F::$name => {
+                    #[inline(never)]
                     unsafe extern "C-unwind" fn full($($param: $word),*) -> usize {
                         // SAFETY: these are the caller's arguments.
                         unsafe { call(F::$name, &[$($param as u64),*]) }
@@ -67,13 +59,18 @@ macro_rules! declare_entries {
                     unsafe extern "C-unwind" fn idle($($param: $word),*) -> usize {
                         let counts_references = const { F::$name.reference_change() != 0 };
                         // SAFETY: as above.
-                        if is_idle(F::$name, counts_references, &[$($param as u64),*]) { 0 } else { unsafe { full($($param),*) } }
+                        unsafe { crate::idle::call(F::$name, counts_references, &[$($param as u64),*]).unwrap_or_else(|| full($($param),*)) }
                     }
                     unsafe extern "C-unwind" fn inert($($param: $word),*) -> usize {
                         let args: &Args = &[$($param as u64),*];
-                        let is_start_up = matches!(F::$name, F::clGetPlatformInfo | F::clGetDeviceIDs | F::clGetDeviceInfo);
+                        // No loader asks for a list and its length at once.
+                        let is_start_up = match F::$name {
+                            F::clGetDeviceIDs => args[3] == 0 || args[4] == 0,
+                            F::clGetPlatformInfo | F::clGetDeviceInfo => args[1] as u32 != 0,
+                            _ => false,
+                        };
                         // SAFETY: as above.
-                        if is_start_up && args[1] as u32 != 0 { unsafe { full($($param),*) } } else { 0 }
+                        if is_start_up { unsafe { full($($param),*) } } else { 0 }
                     }
                     [full as *const (), idle as *const (), inert as *const ()]
                 })*

@@ -14,6 +14,7 @@ mod api;
 mod config;
 mod entries;
 mod faults;
+mod idle;
 mod layer;
 mod model;
 mod objects;
@@ -25,10 +26,10 @@ use std::ffi::{CStr, c_char};
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn clIcdGetPlatformIDsKHR(capacity: u32, list: usize, count_ret: usize) -> i32 {
-    let handles = objects::platforms().iter().map(|platform| platform.handle());
+    let handles: Vec<_> = objects::platforms().iter().map(|platform| platform.handle()).collect();
     // SAFETY: the loader's promise about its list and count.
     faults::inject("start", &[]).unwrap_or_else(|| unsafe {
-        query::give_handles(handles, capacity, list, count_ret, CL_PLATFORM_NOT_FOUND_KHR)
+        query::give_handles(&handles, capacity, list, count_ret, CL_PLATFORM_NOT_FOUND_KHR)
     })
 }
 
@@ -47,7 +48,11 @@ unsafe extern "C" fn clIcdSetPlatformDispatchDataKHR(platform: usize, data: usiz
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn clGetExtensionFunctionAddress(name: *const c_char) -> usize {
     // SAFETY: the caller's promise that the name is a C string.
-    let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap_or_default();
+    let name = unsafe { CStr::from_ptr(name) };
+    if config().work == config::Work::Inert && name.to_bytes().ends_with(b"MOCK") {
+        return entries::clmux_mock_echo as *const () as usize;
+    }
+    let name = name.to_str().unwrap_or_default();
     let address = match name {
         _ if config().hidden.iter().any(|hidden| hidden == name) => return 0,
         "clIcdGetPlatformIDsKHR" => clIcdGetPlatformIDsKHR as *const (),

@@ -93,17 +93,12 @@ impl Call<'_> {
             Type::Queue => {
                 let in_context = query::words(subject.fact(CL_CONTEXT_DEVICES).unwrap_or_default())
                     .any(|device| device == self.word(P::device));
-                let bits = if self.function == F::clCreateCommandQueue {
-                    self.word(P::properties)
-                } else {
-                    self.property(CL_QUEUE_PROPERTIES).unwrap_or(0)
-                };
                 vec![
+                    (CL_QUEUE_CONTEXT, word(subject.handle())),
                     (
                         CL_QUEUE_DEVICE,
                         in_context.then(|| word(self.word(P::device))).ok_or(CL_INVALID_DEVICE)?,
                     ),
-                    (CL_QUEUE_PROPERTIES, flags(bits as u64)),
                     (CL_QUEUE_PROPERTIES_ARRAY, words(self.properties())),
                 ]
             }
@@ -133,8 +128,18 @@ impl Call<'_> {
         let facts = self.facts(kind, subject)?;
         let callback =
             if kind == Type::Context { [self.word(P::pfn_notify), self.word(P::user_data)] } else { [0; 2] };
+        crate::idle::free_spare(kind);
         let mut object = subject.child(kind);
         (object.facts, object.callback) = (facts, callback);
+        if kind == Type::Queue {
+            let is_list = self.function != F::clCreateCommandQueue;
+            let bits = if is_list {
+                self.property(CL_QUEUE_PROPERTIES).unwrap_or(0)
+            } else {
+                self.word(P::properties)
+            };
+            object.properties.store(bits as u64, Relaxed);
+        }
         Ok(object.place().handle())
     }
 
@@ -189,11 +194,13 @@ impl Call<'_> {
                         );
                     }
                     Kind::Found(api::Type::Handle(kind)) => {
-                        let made = std::iter::once_with(|| {
-                            if address == 0 { 0 } else { self.create(kind, subject).unwrap_or(0) }
-                        });
+                        let made = if address == 0 || args[at - 1] as u32 == 0 {
+                            0
+                        } else {
+                            self.create(kind, subject)?
+                        };
                         return Ok(query::give_handles(
-                            made,
+                            &[made],
                             args[at - 1] as u32,
                             address,
                             args[at + 1] as usize,
@@ -231,9 +238,9 @@ pub unsafe fn call(function: F, args: &Args) -> Result<usize, i32> {
                 return Ok(crate::clGetExtensionFunctionAddress(args[1] as *const c_char));
             }
             F::clGetDeviceIDs => {
-                let found = queries::devices_of_type(subject, args[1])?.into_iter();
+                let found = queries::devices_of_type(subject, args[1])?;
                 return Ok(query::give_handles(
-                    found,
+                    &found,
                     args[2] as u32,
                     args[3] as usize,
                     args[4] as usize,
@@ -250,6 +257,13 @@ pub unsafe fn call(function: F, args: &Args) -> Result<usize, i32> {
                     .push([callback, args[2] as usize]);
             }
             _ if config().work == Work::Refuse && !call.is_real() => return Err(call.refuse()),
+            F::clSetCommandQueueProperty => {
+                let old = match args[2] as u32 {
+                    0 => subject.properties.fetch_and(!args[1], Relaxed),
+                    _ => subject.properties.fetch_or(args[1], Relaxed),
+                };
+                (args[3] as *mut u64).as_mut().into_iter().for_each(|output| *output = old);
+            }
             F::clSetEventCallback => {
                 let callback = std::mem::transmute::<usize, Option<extern "C-unwind" fn(usize, i32, usize)>>(
                     args[2] as usize,

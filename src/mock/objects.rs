@@ -3,7 +3,7 @@
 use crate::api::Object as Type;
 use crate::config::{self, config};
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::*};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
 use std::sync::{LazyLock, Mutex, OnceLock};
 
 #[repr(C)]
@@ -20,9 +20,13 @@ pub struct Object {
     /// A platform's devices; a device's position among them.
     pub devices: OnceLock<Vec<&'static Object>>,
     pub index: usize,
+    /// A queue's properties, which can change.
+    pub properties: AtomicU64,
     /// A context's error callback and its data.
     pub callback: [usize; 2],
     pub destructors: Mutex<Vec<[usize; 2]>>,
+    /// See `idle`.
+    pub next_spare: AtomicUsize,
 }
 
 impl Object {
@@ -44,8 +48,10 @@ impl Object {
             facts: Vec::new(),
             devices: OnceLock::new(),
             index: 0,
+            properties: AtomicU64::new(0),
             callback: [0; 2],
             destructors: Mutex::default(),
+            next_spare: AtomicUsize::new(0),
         }
     }
 

@@ -3,6 +3,7 @@
 use crate::api::{F, Object as Type, constants::*, query};
 use crate::config::{Work, config};
 use crate::objects::Object;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub const REFUSAL: &str =
     "this machine is a replayed snapshot: it answers queries, but cannot build, run or move data";
@@ -38,19 +39,25 @@ fn by_default(object: &Object, name: u32) -> Option<Vec<u8>> {
 }
 
 fn is_profiled(event: &'static Object) -> bool {
-    let properties =
-        event.nearest(Type::Queue).and_then(|queue| queue.fact(CL_QUEUE_PROPERTIES)?.try_into().ok());
-    properties.is_some_and(|bytes| u64::from_ne_bytes(bytes) & CL_QUEUE_PROFILING_ENABLE != 0)
+    event
+        .nearest(Type::Queue)
+        .is_some_and(|queue| queue.properties.load(Relaxed) & CL_QUEUE_PROFILING_ENABLE != 0)
 }
 
-pub fn answer(object: &'static Object, name: u32) -> Result<Vec<u8>, i32> {
+/// The answer that the description gives, or that the object was made with.
+#[inline(always)]
+pub fn stored(object: &'static Object, name: u32) -> Option<Result<&'static [u8], i32>> {
     let described = match object.kind {
         Type::Platform => object.description.answers.get(&name),
         Type::Device => object.description.devices[object.index].get(&name),
         _ => None,
     };
-    if let Some(known) = described.cloned().or_else(|| Some(Ok(object.fact(name)?.into()))) {
-        return known;
+    described.map(|known| known.as_deref().map_err(|status| *status)).or_else(|| object.fact(name).map(Ok))
+}
+
+pub fn answer(object: &'static Object, name: u32) -> Result<Vec<u8>, i32> {
+    if let Some(known) = stored(object, name) {
+        return known.map(Vec::from);
     }
     let nearest = |kind| word(object.nearest(kind).map_or(0, Object::handle));
     let of_context = |name| answer(object.nearest(Type::Context).ok_or(CL_INVALID_VALUE)?, name);
@@ -66,12 +73,12 @@ pub fn answer(object: &'static Object, name: u32) -> Result<Vec<u8>, i32> {
         | (Type::Program, CL_PROGRAM_REFERENCE_COUNT)
         | (Type::Kernel, CL_KERNEL_REFERENCE_COUNT)
         | (Type::Event, CL_EVENT_REFERENCE_COUNT) => uint(object.references()),
-        (Type::Queue, CL_QUEUE_CONTEXT)
-        | (Type::Mem, CL_MEM_CONTEXT)
+        (Type::Mem, CL_MEM_CONTEXT)
         | (Type::Sampler, CL_SAMPLER_CONTEXT)
         | (Type::Program, CL_PROGRAM_CONTEXT)
         | (Type::Kernel, CL_KERNEL_CONTEXT)
         | (Type::Event, CL_EVENT_CONTEXT) => nearest(Type::Context),
+        (Type::Queue, CL_QUEUE_PROPERTIES) => object.properties.load(Relaxed).to_ne_bytes().into(),
         (Type::Kernel, CL_KERNEL_PROGRAM) => nearest(Type::Program),
         (Type::Event, CL_EVENT_COMMAND_QUEUE) => nearest(Type::Queue),
         (Type::Program, CL_PROGRAM_DEVICES) => of_context(CL_CONTEXT_DEVICES)?,

@@ -6,9 +6,9 @@
 use super::call::{Array, Call, ask};
 use crate::api::{Args, F, Layout, MAX_PARAMS, Type, constants::*, query};
 use crate::driver::Platform;
+use crate::os::published::Published;
 use crate::startup::machine;
 use std::ffi::CStr;
-use std::sync::OnceLock;
 
 #[derive(Clone, Copy, PartialEq)]
 struct Target {
@@ -19,7 +19,7 @@ struct Target {
 }
 
 /// What each wrapper leads to. Once all are taken, a further function goes unobserved.
-static TARGETS: [OnceLock<Target>; 256] = [const { OnceLock::new() }; 256];
+static TARGETS: [Published<Target>; 256] = [const { Published::none() }; 256];
 
 /// Where `properties` stands in the functions that record commands.
 const PROPERTIES: usize = 2;
@@ -69,11 +69,11 @@ macro_rules! declare_wrappers {
 declare_wrappers!(a b c d e f g h i j k l m n o p);
 
 macro_rules! square {
-    ($($number:literal)*) => { square!(@rows [$($number)*] $($number)*) };
-    (@rows $columns:tt $($row:literal)*) => { [$(square!(@row $row $columns)),*] };
-    (@row $row:literal [$($column:literal)*]) => { [$(wrapper::<$row, $column> as *const ()),*] };
+    ($($number:literal)*) => { square!(@rows [$($number)*] $($number)*); };
+        (@rows $columns:tt $($row:literal)*) => { square!(@cells $(($row $columns))*); };
+    (@cells $(($row:literal [$($column:literal)*]))*) => { addresses!(fn wrapper_at = [$($(wrapper::<$row, $column>,)*)*]); };
 }
-const WRAPPERS: &[[*const (); 16]; 16] = &square!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+square!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
 
 /// Whether `function` has the signature of `cl_khr_command_buffer` before 0.9.5, as in PoCL 3.1.
 fn lacks_properties(function: F, platform: Option<&Platform>) -> bool {
@@ -113,10 +113,10 @@ pub fn wrap(call: &Call) -> usize {
         return address;
     };
     let is_same = |target: &Target| (target.function, target.address) == (function, address);
-    let known = TARGETS.iter().map_while(OnceLock::get).position(is_same);
+    let known = TARGETS.iter().map_while(Published::get).position(is_same);
     let number = known.or_else(|| {
         let target = Target { function, address, lacks_properties: lacks_properties(function, platform) };
-        TARGETS.iter().position(|slot| is_same(slot.get_or_init(|| target)))
+        TARGETS.iter().position(|slot| is_same(slot.get_or_keep(target)))
     });
-    number.map_or(address, |number| WRAPPERS.as_flattened()[number] as usize)
+    number.map_or(address, wrapper_at)
 }

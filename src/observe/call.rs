@@ -4,72 +4,10 @@
 //! is readable as its row describes it, and an output is once the call has succeeded.
 
 use super::objects;
+use super::plan::{Plan, positions};
 use super::record::Record;
-use crate::api::{
-    Args, Count, F, Kind, Layout, MAX_PARAMS, Object, P, Shape, Type, constants::*, query, shape_of,
-};
+use crate::api::{Args, Count, F, Kind, MAX_PARAMS, Object, P, Shape, Type, constants::*, query, shape_of};
 use crate::driver::Platform;
-
-/// What follows from a function's row, worked out once. The masks have a bit per parameter.
-#[derive(Clone, Copy)]
-pub struct Plan {
-    pub outputs: u16,
-    /// The inputs that may hold handles.
-    pub handles: u16,
-    /// The outputs that may hold handles.
-    pub new_handles: u16,
-    pub errcode: u16,
-    pub reference_change: i8,
-}
-
-impl Plan {
-    pub const fn of(function: F) -> Self {
-        let mut plan = Self {
-            outputs: 0,
-            handles: 0,
-            new_handles: 0,
-            errcode: 0,
-            reference_change: function.reference_change() as i8,
-        };
-        let (params, mut at) = (function.row().params, 0);
-        while at < params.len() {
-            use {Kind::*, Type::*};
-            match params[at].kind {
-                Value(Handle(_)) | List(Handle(_), _) | Ref(Struct(Layout::ImageDesc)) | Properties(_) => {
-                    plan.handles |= 1 << at
-                }
-                Bytes if matches!(function, F::clSetKernelArg) => plan.handles |= 1 << at,
-                Out(Handle(_)) | OutList(Handle(_), _) | Found(Handle(_)) | Answer(_) => {
-                    plan.new_handles |= 1 << at
-                }
-                Errcode => plan.errcode = 1 << at,
-                _ => {}
-            }
-            plan.outputs |= (params[at].kind.is_output() as u16) << at;
-            at += 1;
-        }
-        plan
-    }
-}
-
-static PLANS: [Plan; F::ALL.len()] = {
-    let (mut plans, mut at) = ([Plan::of(F::clFinish); F::ALL.len()], 0);
-    while at < plans.len() {
-        plans[at] = Plan::of(F::ALL[at]);
-        at += 1;
-    }
-    plans
-};
-
-/// The positions of a mask's bits.
-#[inline(always)]
-pub fn positions(mut mask: u16) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let at = (mask != 0).then(|| mask.trailing_zeros() as usize % MAX_PARAMS)?;
-        mask &= mask - 1;
-        Some(at)
-    })
-}
 
 /// Why an observer answered in the driver's place.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -152,8 +90,10 @@ pub struct Call<'a> {
     pub plan: &'static Plan,
     /// As the program gave them.
     pub args: &'a Args,
-    /// As the driver gets them: where we need an output that the program does not, it goes to a spare word.
-    pub passed: &'a mut Args,
+    /// The address of a word that takes an output which we need and the program does not, or zero. The plan says which.
+    pub spare: u64,
+    /// One more argument that the driver gets in place of the program's, with its position.
+    pub swap: Option<(usize, u64)>,
     /// The return address in the program, or zero if only unwinding can tell.
     pub caller: usize,
     /// The first object among the arguments.
@@ -166,14 +106,15 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     #[inline(always)]
-    pub fn new(function: F, args: &'a Args, passed: &'a mut Args) -> Self {
-        let plan = &PLANS[function as usize];
+    pub fn new(function: F, args: &'a Args, caller: usize) -> Self {
+        let plan = Plan::of(function);
         Self {
             function,
             plan,
             args,
-            passed,
-            caller: 0,
+            spare: 0,
+            swap: None,
+            caller,
             subject: None,
             platform: None,
             intervention: None,
@@ -191,31 +132,36 @@ impl<'a> Call<'a> {
         self.function.position(param).map(|at| self.args[at])
     }
 
-    /// Points `errcode_ret`, or the size of a result, at `spare` if the program passed NULL. No function has both.
+    /// An argument as the driver gets it.
     #[inline(always)]
-    pub fn complete_outputs(&mut self, spare: u64) {
-        for at in positions(self.plan.outputs) {
-            let wanted = match self.kind(at) {
-                Kind::Errcode => at,
-                Kind::Answer(_) | Kind::Found(_) if self.args[at] != 0 => at + 1,
-                _ => continue,
-            };
-            if self.passed[wanted] == 0 {
-                self.passed[wanted] = spare;
-            }
+    pub fn passed(&self, at: usize) -> u64 {
+        match self.swap {
+            Some((swapped, word)) if swapped == at => word,
+            _ if self.spare != 0 && at == self.plan.spare_position() => self.spare,
+            _ => self.args[at],
         }
+    }
+
+    /// Runs `forward` on the arguments as the driver gets them.
+    #[inline(always)]
+    pub fn with_passed(&self, forward: &dyn Fn(&Args) -> usize) -> usize {
+        if self.spare == 0 && self.swap.is_none() { forward(self.args) } else { self.with_changed(forward) }
+    }
+
+    #[inline(never)]
+    fn with_changed(&self, forward: &dyn Fn(&Args) -> usize) -> usize {
+        let mut passed = [0; MAX_PARAMS];
+        let passed = &mut passed[..self.args.len()];
+        passed.iter_mut().enumerate().for_each(|(at, word)| *word = self.passed(at));
+        forward(passed)
     }
 
     /// Notes what the call returned.
     #[inline(always)]
     pub fn returned(&mut self, result: usize) {
         self.result = result;
-        self.status = match (self.function.row().result, positions(self.plan.errcode).next()) {
-            (Type::Status, _) => result as i32,
-            // A result says nothing: a failed link gives a program, and PoCL a context for no device.
-            (_, Some(at)) => self.output(at, Type::Status).unwrap_or(0) as i32,
-            _ => self.status,
-        };
+        // SAFETY: the call has returned.
+        self.status = unsafe { self.plan.status(result, |at| self.passed(at)) }.unwrap_or(self.status);
     }
 
     /// Whether it failed, also where there is no status to say so.
@@ -228,7 +174,7 @@ impl<'a> Call<'a> {
     /// The single output at this position.
     #[inline(always)]
     pub fn output(&self, at: usize, element: Type) -> Option<u64> {
-        Array { element, address: self.passed[at] as usize, count: 1 }.values().next()
+        Array { element, address: self.passed(at) as usize, count: 1 }.values().next()
     }
 
     /// The list at this position, if its length is believable.
@@ -249,55 +195,40 @@ impl<'a> Call<'a> {
         (shape_of(Type::Uint.narrow(self.args[usize::from(name_at)])), size as usize)
     }
 
-    /// Visits each handle in the inputs whose bits are in `among`, until `visit` gives something.
-    #[inline(always)]
-    pub fn find_input<T>(&self, among: u16, mut visit: impl FnMut(Use) -> Option<T>) -> Option<T> {
-        let params = self.function.row().params;
-        for at in positions(self.plan.handles & among) {
-            let found = match params[at].kind {
-                _ if self.args[at] == 0 => None,
-                Kind::Bytes if self.args[at - 1] != size_of::<usize>() as u64 => None,
-                Kind::Bytes => visit(Use {
-                    at,
-                    object: None,
-                    // SAFETY: see the top of this file.
-                    handle: unsafe { Type::Pointer.read(self.args[at] as usize) } as usize,
-                }),
-                Kind::Value(Type::Handle(object)) => {
-                    visit(Use { at, object: Some(object), handle: self.args[at] as usize })
-                }
-                kind => self.find_behind(at, kind, &mut visit),
-            };
-            if found.is_some() {
-                return found;
-            }
-        }
-        None
+    /// Visits each handle in the inputs, until `visit` gives something.
+    pub fn find_input<T>(&self, mut visit: impl FnMut(Use) -> Option<T>) -> Option<T> {
+        let mut found = None;
+        self.any_input(&mut |used| {
+            found = visit(used);
+            found.is_some()
+        });
+        found
     }
 
-    #[inline(never)]
-    fn find_behind<T>(&self, at: usize, kind: Kind, visit: &mut impl FnMut(Use) -> Option<T>) -> Option<T> {
-        let address = self.args[at] as usize;
-        let mut each = |object, array: Array| {
-            array
-                .values()
-                .filter(|handle| *handle != 0)
-                .find_map(|handle| visit(Use { at, object: Some(object), handle: handle as usize }))
-        };
-        let one = |address| Array { element: Type::Pointer, address, count: 1 };
-        match kind {
-            Kind::List(Type::Handle(object), count) => each(object, self.list(at, Type::Pointer, count)?),
-            Kind::Ref(Type::Struct(layout)) => each(Object::Mem, one(address + layout.members().last()?.2)),
-            Kind::Properties(word) => {
-                properties(property_words(word, self.args[at])).find_map(|property| match property.shape {
-                    Shape::One(Type::Handle(Object::Device)) | Shape::Many(Type::Handle(Object::Device)) => {
-                        each(Object::Device, property.values)
-                    }
-                    _ => None,
-                })
+    fn any_input(&self, visit: &mut dyn FnMut(Use) -> bool) -> bool {
+        positions(self.plan.handles).filter(|at| self.args[*at] != 0).any(|at| {
+            let address = self.args[at] as usize;
+            let mut each = |object, array: Array| {
+                array.values().any(|handle| handle != 0 && visit(Use { at, object, handle: handle as usize }))
+            };
+            let one = |address| Array { element: Type::Pointer, address, count: 1 };
+            match self.kind(at) {
+                Kind::Value(Type::Handle(object)) => visit(Use { at, object: Some(object), handle: address }),
+                Kind::Bytes => self.args[at - 1] == size_of::<usize>() as u64 && each(None, one(address)),
+                Kind::List(Type::Handle(object), count) => {
+                    self.list(at, Type::Pointer, count).is_some_and(|list| each(Some(object), list))
+                }
+                Kind::Ref(Type::Struct(layout)) => layout
+                    .members()
+                    .last()
+                    .is_some_and(|(.., offset)| each(Some(Object::Mem), one(address + offset))),
+                Kind::Properties(word) => properties(property_words(word, self.args[at])).any(|property| {
+                    let (Shape::One(element) | Shape::Many(element)) = property.shape else { return false };
+                    element == Type::Handle(Object::Device) && each(Some(Object::Device), property.values)
+                }),
+                _ => false,
             }
-            _ => None,
-        }
+        })
     }
 
     /// The record of the handle in the parameter with this name.

@@ -1,6 +1,7 @@
 //! `CLMUX_FAIL`: calls that fail on purpose, without reaching the driver.
 
-use super::call::{Call, Intervention, positions};
+use super::call::{Call, Intervention};
+
 use crate::api::{F, Kind, constants::*, status_named};
 use crate::text::shown;
 use crate::{log, pattern, settings};
@@ -95,8 +96,8 @@ impl Rules {
 pub unsafe fn answer(call: &Call, status: i32) -> usize {
     // SAFETY: the caller's promise covers the outputs and the callback.
     unsafe {
-        let lists = positions(call.plan.outputs).filter(|at| matches!(call.kind(*at), Kind::Found(_)));
-        for count in lists.map(|at| call.passed[at + 1] as *mut u32).filter(|count| !count.is_null()) {
+        let lists = (0..call.args.len()).filter(|at| matches!(call.kind(*at), Kind::Found(_)));
+        for count in lists.map(|at| call.passed(at + 1) as *mut u32).filter(|count| !count.is_null()) {
             if matches!(status, CL_DEVICE_NOT_FOUND | CL_PLATFORM_NOT_FOUND_KHR) {
                 count.write_unaligned(0);
             }
@@ -113,6 +114,6 @@ pub unsafe fn answer(call: &Call, status: i32) -> usize {
                 std::mem::transmute::<usize, Option<extern "C-unwind" fn(usize, usize)>>(notify as usize);
             notify.inspect(|notify| notify(program as usize, data as usize));
         }
-        call.function.fail(call.passed, status)
+        call.with_passed(&|passed| call.function.fail(passed, status))
     }
 }

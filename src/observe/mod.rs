@@ -7,12 +7,18 @@ mod by_address;
 mod call;
 mod check;
 mod fail;
+mod index;
+mod interned;
 mod objects;
+mod plan;
+pub mod quiet;
 mod record;
 mod trace;
 mod tracking;
 
-use crate::api::{Args, F, Kind, MAX_PARAMS, Object, Type};
+pub use plan::Plan;
+
+use crate::api::{Args, F};
 use crate::os::{self, contained, published::Published};
 use crate::verdict::Verdict;
 use call::{Call, Intervention};
@@ -22,8 +28,6 @@ struct Observers {
     trace: Option<trace::Tracer>,
     check: Option<check::Checker>,
     fail: Option<fail::Rules>,
-    /// For each function, the noun of a memory object that it makes.
-    memory_nouns: Vec<u8>,
 }
 
 static OBSERVERS: Published<Observers> = Published::none();
@@ -35,15 +39,21 @@ static FORKS: AtomicU32 = AtomicU32::new(0);
 pub fn start() {
     let (trace, check, fail) = (trace::Tracer::new(), check::Checker::new(), fail::Rules::new());
     IS_CHECKING.store(check.is_some(), Relaxed);
+    IS_SUMMING.store(trace.as_ref().is_some_and(trace::Tracer::is_summary), Relaxed);
     if trace.is_some() || check.is_some() || fail.is_some() {
-        let memory_nouns = F::ALL.iter().map(|function| record::noun_for(Object::Mem, *function)).collect();
-        OBSERVERS.set(Some(Box::leak(Box::new(Observers { trace, check, fail, memory_nouns }))));
+        OBSERVERS.set(Some(Box::leak(Box::new(Observers { trace, check, fail }))));
         os::around_fork(before_fork, after_fork, in_child);
         os::exit::last(at_exit);
     }
 }
 
 static IS_CHECKING: AtomicBool = AtomicBool::new(false);
+static IS_SUMMING: AtomicBool = AtomicBool::new(false);
+
+#[inline(always)]
+fn is_summing() -> bool {
+    IS_SUMMING.load(Relaxed)
+}
 
 #[inline(always)]
 fn is_checking() -> bool {
@@ -53,14 +63,6 @@ fn is_checking() -> bool {
 #[inline]
 fn tracer() -> Option<&'static trace::Tracer> {
     OBSERVERS.get()?.trace.as_ref()
-}
-
-#[inline]
-fn noun_of(maker: F, object: Object) -> u8 {
-    OBSERVERS
-        .get()
-        .filter(|_| object == Object::Mem)
-        .map_or(object as u8, |observers| observers.memory_nouns[maker as usize])
 }
 
 pub fn drivers_are_known(drivers: &[Verdict]) {
@@ -96,61 +98,22 @@ fn at_exit(status: i32) {
     observers.check.as_ref().inspect(|checker| checker.at_exit(status));
 }
 
-/// Which calls of a function the observers need to see.
+/// What the observers need of a function's calls.
 pub enum Interest {
     None,
-    Failures,
+    /// What came of them; see `quiet`.
+    Outcome {
+        is_busy: bool,
+    },
+    /// To see them before they are made, too.
     All,
-}
-
-/// Whether a successful call of `function` can leave the table of objects as it is.
-pub const fn may_be_quiet(function: F) -> bool {
-    use F::*;
-    let lends = matches!(function, clSetEventCallback | clBuildProgram | clCompileProgram | clEnqueueSVMFree);
-    let is_plain =
-        matches!(function.row().result, Type::Status) && function.reference_change() == 0 && !lends;
-    is_plain && (!function.is_by_hand() || matches!(function, clWaitForEvents))
-}
-
-/// The position of the output in which a call of `function` can ask for new objects, or a list of them.
-pub const fn making_output(function: F) -> Option<usize> {
-    let (params, mut at) = (function.row().params, 0);
-    while at < params.len() {
-        if let Kind::Out(Type::Handle(_)) | Kind::OutList(Type::Handle(_), _) | Kind::Found(Type::Handle(_)) =
-            params[at].kind
-        {
-            return Some(at);
-        }
-        at += 1;
-    }
-    None
-}
-
-/// Whether a call that makes nothing can go ahead before the observers hear of it.
-///
-/// # Safety
-/// `args` are a program's arguments to `function`.
-#[inline(always)]
-pub unsafe fn may_go_ahead(function: F, args: &Args) -> bool {
-    // SAFETY: the caller's promise.
-    !is_checking() || unsafe { check::passes(function, args) }
 }
 
 pub fn interest(function: F) -> Interest {
     let Some(Observers { trace, fail, .. }) = OBSERVERS.get() else { return Interest::None };
-    let wants_all = trace.as_ref().is_some_and(|tracer| tracer.wants_success_of(function))
+    let wants_all = trace.as_ref().is_some_and(|tracer| tracer.needs_to_precede(function))
         || fail.as_ref().is_some_and(|rules| rules.cover(function));
-    if wants_all { Interest::All } else { Interest::Failures }
-}
-
-/// Hears of a failed call that went to its driver unobserved.
-///
-/// # Safety
-/// `args` are a program's arguments to `function`.
-#[cold]
-pub unsafe fn failed(function: F, args: &Args, result: usize) -> usize {
-    // SAFETY: the caller's promise.
-    unsafe { call(function, args, 0, &|_| result) }
+    if wants_all { Interest::All } else { Interest::Outcome { is_busy: is_checking() || is_summing() } }
 }
 
 impl Observers {
@@ -171,6 +134,21 @@ impl Observers {
         }
         self.trace.as_ref()?.adjust(call, flight)
     }
+
+    /// Hears of a call that has returned.
+    #[inline(always)]
+    fn conclude(&self, call: &mut Call, flight: &mut trace::Flight, was_released: bool) {
+        tracking::after(call, was_released);
+        if matches!(
+            call.function,
+            F::clGetExtensionFunctionAddress | F::clGetExtensionFunctionAddressForPlatform
+        ) {
+            call.result = by_address::wrap(call);
+        }
+        if let Some(tracer) = &self.trace {
+            tracer.finish(call, flight);
+        }
+    }
 }
 
 /// Lets the observers see a call, which `forward` makes. `caller` is its return address, or zero.
@@ -180,11 +158,9 @@ impl Observers {
 #[inline(never)]
 pub unsafe fn call(function: F, args: &Args, caller: usize, forward: &dyn Fn(&Args) -> usize) -> usize {
     let Some(observers) = OBSERVERS.get() else { return forward(args) };
-    let (mut passed, mut spare_word) = ([0; MAX_PARAMS], 0u64);
+    let mut call = Call::new(function, args, caller);
     let mut flight = trace::Flight::default();
-    let passed = &mut passed[..args.len()];
-    passed.copy_from_slice(args);
-    let mut call = Call { caller, ..Call::new(function, args, passed) };
+    let mut spare = 0u64;
 
     // The default platform is known only after start-up. The other calls start the loader inside their record.
     if call.plan.handles != 0 {
@@ -193,7 +169,9 @@ pub unsafe fn call(function: F, args: &Args, caller: usize, forward: &dyn Fn(&Ar
     let (mut answer, mut was_released) = (None, false);
     contained(|| {
         tracking::identify(&mut call);
-        call.complete_outputs(&raw mut spare_word as u64);
+        if call.plan.needs_spare(args) {
+            call.spare = &raw mut spare as u64;
+        }
         answer = observers.intervene(&mut call, &mut flight);
         if let Some(tracer) = &observers.trace {
             tracer.begin(&call, &mut flight);
@@ -207,20 +185,13 @@ pub unsafe fn call(function: F, args: &Args, caller: usize, forward: &dyn Fn(&Ar
             // SAFETY: the caller's promise.
             unsafe { fail::answer(&call, status) }
         }
-        None => forward(call.passed),
+        None => call.with_passed(forward),
     };
 
     call.returned(result);
     contained(|| {
         flight.stop_clock();
-        tracking::after(&call, was_released);
-        if matches!(function, F::clGetExtensionFunctionAddress | F::clGetExtensionFunctionAddressForPlatform)
-        {
-            call.result = by_address::wrap(&call);
-        }
-        if let Some(tracer) = &observers.trace {
-            tracer.finish(&call, &mut flight);
-        }
+        observers.conclude(&mut call, &mut flight, was_released);
     });
     call.result
 }

@@ -1,90 +1,45 @@
-//! The table of live objects, by handle. Looking one up takes no lock; making and ending one does.
+//! The table of live objects, by handle.
 //!
 //! A released object stays a while, so that its use can be named and refused. Memory therefore follows
-//! the number of live objects, plus `REMEMBERED` records.
+//! the number of live objects, plus `REMEMBERED` records. Drivers reuse addresses, so most new objects
+//! take over such a record in place. Only an address that is new to the table needs the lock.
 
+use super::index;
+use super::interned::Interned;
 use super::record::*;
 use crate::driver::Platform;
 use crate::os::lock::Lock;
-use crate::os::published::{Published, keep};
 use std::collections::VecDeque;
-
-use std::sync::atomic::{AtomicUsize, Ordering::*, fence};
+use std::sync::atomic::{AtomicU64, Ordering::*};
 
 /// How many released objects are remembered.
 const REMEMBERED: usize = 1 << 16;
 
-/// Chains of records. A table that has been outgrown is not freed, since a reader may be in it.
-struct Buckets(Box<[Published<Record>]>);
-
-static BUCKETS: Published<Buckets> = Published::none();
-/// Odd while records move between chains, which can make a reader miss one.
-static MOVES: AtomicUsize = AtomicUsize::new(0);
-
+/// The records that there are. Its holder may change the index.
 pub struct Table {
-    serials: [u64; NOUNS.len()],
     count: usize,
     spare: Vec<&'static Record>,
     waiting: VecDeque<&'static Record>,
     blocks: Vec<&'static [Record]>,
 }
 
-pub static TABLE: Lock<Table> = Lock::new(Table {
-    serials: [0; NOUNS.len()],
-    count: 0,
-    spare: Vec::new(),
-    waiting: VecDeque::new(),
-    blocks: Vec::new(),
-});
+pub static TABLE: Lock<Table> =
+    Lock::new(Table { count: 0, spare: Vec::new(), waiting: VecDeque::new(), blocks: Vec::new() });
 
-impl Buckets {
-    /// Handles that are neighbours in memory get neighbouring buckets.
-    #[inline(always)]
-    fn of(&self, handle: usize) -> &Published<Record> {
-        let page = ((handle as u64 >> 12).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize;
-        &self.0[page.wrapping_add((handle & 0xfff) >> 5) & (self.0.len() - 1)]
-    }
+/// The latest number of one noun, in a cache line of its own.
+#[repr(align(64))]
+struct Serial(AtomicU64);
 
-    fn link(&self, record: &'static Record) {
-        let head = self.of(record.handle.load(Relaxed));
-        record.next.set(head.get());
-        head.set(Some(record));
-    }
-}
-
-#[inline(always)]
-fn chain(handle: usize) -> impl Iterator<Item = &'static Record> {
-    std::iter::successors(BUCKETS.get().and_then(|buckets| buckets.of(handle).get()), |record| {
-        record.next.get()
-    })
-}
+static SERIALS: [Serial; NOUNS.len()] = [const { Serial(AtomicU64::new(0)) }; NOUNS.len()];
 
 #[inline(always)]
 pub fn find(handle: usize) -> Option<&'static Record> {
-    match BUCKETS.get()?.of(handle).get() {
-        _ if handle == 0 => None,
-        Some(first) if first.handle.load(Acquire) == handle => Some(first),
-        _ => find_further(handle),
-    }
+    index::search(handle).or_else(|| find_surely(handle))
 }
 
 #[inline(never)]
-fn find_further(handle: usize) -> Option<&'static Record> {
-    let is_wanted = |record: &&Record| record.handle.load(Acquire) == handle;
-    let moves = MOVES.load(Acquire);
-    let found = chain(handle).find(is_wanted);
-    fence(Acquire);
-    if found.is_some() || (moves.is_multiple_of(2) && moves == MOVES.load(Relaxed)) {
-        return found;
-    }
-    let _table = TABLE.lock()?;
-    chain(handle).find(is_wanted)
-}
-
-fn while_moving(work: impl FnOnce()) {
-    MOVES.fetch_add(1, AcqRel);
-    work();
-    MOVES.fetch_add(1, AcqRel);
+fn find_surely(handle: usize) -> Option<&'static Record> {
+    index::search_unlocked(handle).unwrap_or_else(|| TABLE.lock().and_then(|_table| index::search(handle)))
 }
 
 /// What a new record starts with.
@@ -100,14 +55,38 @@ pub struct New {
     pub origin: Option<&'static Interned>,
 }
 
+impl New {
+    #[inline(always)]
+    fn fill(&self, record: &'static Record) {
+        record
+            .serial
+            .store(SERIALS[usize::from(self.noun) % NOUNS.len()].0.fetch_add(1, Relaxed) + 1, Relaxed);
+        record.set_kind(self.noun, self.platform);
+        record.flags.store(self.flags, Relaxed);
+        record.version.store(self.version, Relaxed);
+        record.size.store(self.size, Relaxed);
+        record.origin.set(self.origin);
+        record.title.set(self.title);
+        record.properties.set(None);
+        record
+            .parent
+            .set(self.parent.filter(|parent| !std::ptr::eq(*parent, record) && parent.hold(Hold::Dependent)));
+    }
+
+    /// A record is filled while it has one reference, which only some objects keep.
+    #[inline(always)]
+    fn finish(&self, record: &'static Record) -> &'static Record {
+        if self.flags & (COUNTED | PERMANENT) == 0 {
+            release(record);
+        }
+        record
+    }
+}
+
 impl Table {
     /// Every record that is in the table.
     pub fn records(&self) -> impl Iterator<Item = &'static Record> {
         self.blocks.iter().flat_map(|block| block.iter()).filter(|record| record.handle.load(Relaxed) != 0)
-    }
-
-    fn existing(&self, handle: usize) -> Option<&'static Record> {
-        chain(handle).find(|record| record.handle.load(Relaxed) == handle)
     }
 
     fn take_spare(&mut self) -> Option<&'static Record> {
@@ -116,103 +95,109 @@ impl Table {
             self.blocks.push(block);
             self.spare.extend(block.iter().rev());
         }
-        if BUCKETS.get().is_none_or(|buckets| buckets.0.len() < 2 * self.count) {
-            let length = (4 * self.count).next_power_of_two().max(4096);
-            let buckets = keep(Buckets((0..length).map(|_| Published::none()).collect()));
-            while_moving(|| {
-                self.records().for_each(|record| buckets.link(record));
-                BUCKETS.set(Some(buckets));
-            });
-        }
+        index::make_room(self.count + 1, self.records());
         self.spare.pop()
     }
 
-    /// Takes a record out of its chain, if it is in one.
     fn unlink(&mut self, record: &'static Record) {
-        let Some((handle, buckets)) =
-            Some(record.handle.load(Relaxed)).filter(|handle| *handle != 0).zip(BUCKETS.get())
-        else {
+        self.count -= usize::from(index::unlink(record));
+    }
+}
+
+/// Puts an unheld record in line to be forgotten, and forgets the oldest if the line is too long.
+#[inline(never)]
+fn line_up(record: &'static Record) -> Option<()> {
+    let mut table = TABLE.lock()?;
+    if record.is_unheld() && !record.is_forgotten() && !record.is_waiting.swap(true, SeqCst) {
+        table.waiting.push_back(record);
+    }
+    while table.waiting.len() > REMEMBERED {
+        let oldest = table.waiting.pop_front()?;
+        // Its address may have come to life again. It then joins the line anew at its next end.
+        oldest.is_waiting.store(false, SeqCst);
+        if oldest.forget() {
+            table.unlink(oldest);
+            table.spare.push(oldest);
+        }
+    }
+    Some(())
+}
+
+/// Follows the last hold on `record`. `parent` was read before that went, since the record may now be another's.
+#[inline(always)]
+fn end(mut record: &'static Record, mut parent: Option<&'static Record>) {
+    loop {
+        if !record.is_waiting.load(SeqCst) {
+            line_up(record);
+        }
+        let Some(next) = parent else { return };
+        (record, parent) = (next, next.parent.get());
+        if record.unhold(Hold::Dependent) != Some(true) {
             return;
-        };
-        let mut links = std::iter::once(buckets.of(handle)).chain(chain(handle).map(|record| &record.next));
-        if let Some(link) = links.find(|link| link.get().is_some_and(|next| std::ptr::eq(next, record))) {
-            while_moving(|| {
-                link.set(record.next.get());
-                record.handle.store(0, Release);
-            });
-            self.count -= 1;
         }
     }
+}
 
-    /// If nothing holds `record` any more, lets go of its parent and puts it in line to be forgotten.
-    pub fn settle(&mut self, record: &'static Record) {
-        let mut next = Some(record);
-        while let Some(record) = next.filter(|record| record.is_unheld() && !record.has(PERMANENT)) {
-            next = record.parent.get();
-            record.parent.set(None);
-            next.inspect(|parent| parent.dependents.store(parent.dependents.load(Relaxed) - 1, Relaxed));
-            if !record.has(WAITING) {
-                record.set(WAITING, true);
-                self.waiting.push_back(record);
-            }
-        }
-        while let Some(oldest) = (self.waiting.len() > REMEMBERED).then(|| self.waiting.pop_front()).flatten()
-        {
-            oldest.set(WAITING, false);
-            // Its address may have come to life again since it joined the line.
-            if oldest.is_unheld() && !oldest.has(PERMANENT) {
-                self.unlink(oldest);
-                self.spare.push(oldest);
-            }
-        }
+/// Gives up one of the program's references, and says whether there was one.
+#[inline(never)]
+pub fn release(record: &'static Record) -> bool {
+    let parent = record.parent.get();
+    let was_last = if record.has(PERMANENT) { None } else { record.unhold(Hold::Reference) };
+    if was_last == Some(true) {
+        end(record, parent);
     }
+    was_last.is_some()
+}
 
-    /// Gives `handle` a new name, in place of whatever was at its address.
-    pub fn create(&mut self, handle: usize, new: New) -> Option<&'static Record> {
-        let mut references = u32::from(new.flags & COUNTED != 0);
-        let mut old = self.existing(handle);
-        if let Some(record) = old.filter(|record| !record.is_unheld()) {
-            // A callback can retain an object before the call that makes it has returned.
-            if !record.has(COUNTED) && record.object() == NOUNS[usize::from(new.noun)].1 {
-                references += record.references.load(Relaxed);
-            }
-            // Its children still point to it, so it cannot become the new one.
-            record.references.store(0, Relaxed);
-            self.unlink(record);
-            self.settle(record);
-            old = None;
-        }
-        let record = old.or_else(|| self.take_spare())?;
-        let serial = &mut self.serials[usize::from(new.noun)];
-        *serial += 1;
-        record.serial.store(*serial, Relaxed);
-        record.noun.store(new.noun, Relaxed);
-        record.flags.store(new.flags | record.flags.load(Relaxed) & WAITING, Relaxed);
-        record.version.store(new.version, Relaxed);
-        record.references.store(references, Relaxed);
-        record.size.store(new.size, Relaxed);
-        record.platform.set(new.platform);
-        record.origin.set(new.origin);
-        record.title.set(new.title);
-        let parent =
-            new.parent.filter(|parent| !std::ptr::eq(*parent, record) && parent.handle.load(Relaxed) != 0);
-        record.parent.set(
-            parent.inspect(|parent| parent.dependents.store(parent.dependents.load(Relaxed) + 1, Relaxed)),
-        );
-        if old.is_none() {
-            record.handle.store(handle, Release);
-            BUCKETS.get()?.link(record);
-            self.count += 1;
-        }
-        self.settle(record);
-        Some(record)
+pub fn retain(record: &'static Record) {
+    if !record.has(PERMANENT) {
+        record.hold(Hold::Reference);
     }
+}
 
-    /// The record of `handle`, or a new one. Two threads may meet an object for the first time together.
-    pub fn adopt(&mut self, handle: usize, new: New) -> Option<&'static Record> {
-        let object = NOUNS[usize::from(new.noun)].1;
-        self.existing(handle).filter(|record| record.object() == object).or_else(|| self.create(handle, new))
+/// Gives `handle` a new name, in place of whatever was at its address.
+#[inline(always)]
+pub fn create(handle: usize, new: New) -> Option<&'static Record> {
+    if let Some(record) = index::search(handle).filter(|record| record.claim()) {
+        // It may have been forgotten and used for another address since it was found.
+        if record.handle.load(Acquire) == handle {
+            new.fill(record);
+            return Some(new.finish(record));
+        }
+        record.parent.set(None);
+        release(record);
     }
+    // A copy, so that the way above can keep `new` in registers.
+    insert(handle, New { ..new }, false)
+}
+
+/// The record of `handle`, or a new one. Two threads may meet an object for the first time together.
+pub fn adopt(handle: usize, new: New) -> Option<&'static Record> {
+    insert(handle, new, true)
+}
+
+#[inline(never)]
+fn insert(handle: usize, new: New, may_exist: bool) -> Option<&'static Record> {
+    let mut table = TABLE.lock()?;
+    let old = index::search(handle);
+    let alike = old.filter(|old| old.is(NOUNS[usize::from(new.noun)].1));
+    if may_exist && alike.is_some() {
+        return alike;
+    }
+    let record = table.take_spare()?;
+    // A callback can retain an object before the call that makes it has returned.
+    record.start_with(1 + alike.filter(|old| !old.has(COUNTED)).map_or(0, Record::references));
+    new.fill(record);
+    index::link(record, handle);
+    table.count += 1;
+    // Its children still point to it, so the old record cannot become the new one.
+    let ended = old.map(|old| (old, old.parent.get())).filter(|(old, _)| {
+        table.unlink(old);
+        old.drop_references()
+    });
+    drop(table);
+    ended.inspect(|(old, parent)| end(old, *parent));
+    Some(new.finish(record))
 }
 
 #[cfg(test)]
@@ -221,12 +206,8 @@ mod tests {
 
     #[test]
     fn released_objects_are_forgotten_oldest_first_and_live_ones_never() {
-        let create =
-            |handle, parent| TABLE.lock()?.create(handle, New { flags: COUNTED, parent, ..New::default() });
-        let release = |record: &'static Record| {
-            record.references.store(0, Relaxed);
-            TABLE.lock().map(|mut table| table.settle(record))
-        };
+        let create = |handle, parent| create(handle, New { flags: COUNTED, parent, ..New::default() });
+        let release = |record| release(record).then_some(());
         let parent = create(16, None);
         let child = create(32, parent);
         parent.and_then(release);

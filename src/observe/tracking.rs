@@ -1,12 +1,15 @@
 //! Keeps the table of objects in step with the calls.
 
-use super::call::{Array, Call, Use, ask, ask_handles, positions};
-use super::objects::{self, New, TABLE};
+use super::call::{Array, Call, Use, ask, ask_handles};
+use super::index;
+use super::interned::Interned;
+use super::objects::{self, New};
+use super::plan::positions;
 use super::record::*;
-use crate::api::{F, Kind, Object, P, Shape, Type, constants::*, query};
+use crate::api::{F, Kind, Object, P, Shape, Type, constants::*, query, shape_of};
 use crate::dispatch::router::Owner;
 use crate::driver::Platform;
-use crate::os::memory::read_word;
+use crate::os::memory::{first_word, read_word};
 use crate::startup::machine;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -44,6 +47,15 @@ fn version_of(device: usize) -> u8 {
     )
 }
 
+#[inline(never)]
+fn newest_version(context: usize) -> u8 {
+    ask_handles(F::clGetContextInfo, context, CL_CONTEXT_DEVICES)
+        .into_iter()
+        .map(version_of)
+        .max()
+        .unwrap_or(0)
+}
+
 /// Enters an object that we did not see made.
 #[cold]
 fn adopt(handle: usize, object: Object, platform: Option<&'static Platform>) -> Option<&'static Record> {
@@ -60,7 +72,7 @@ fn adopt(handle: usize, object: Object, platform: Option<&'static Platform>) -> 
         if object == Object::Device && is_real && super::is_checking() { version_of(handle) } else { 0 };
     platform?;
     let flags = LENT | if is_permanent && is_real { PERMANENT } else { 0 };
-    TABLE.lock()?.adopt(handle, New { noun: object as u8, flags, version, platform, title, ..New::default() })
+    objects::adopt(handle, New { noun: object as u8, flags, version, platform, title, ..New::default() })
 }
 
 /// The record of an input. An unknown object of a known driver, as from an extension that no row
@@ -85,19 +97,21 @@ fn meet(handle: usize, object: Object) -> Option<&'static Record> {
     };
     let platform = owner.platform.or_else(of_driver)?;
     // Nothing says that it has the type that the program claims, so the driver is asked nothing about it.
-    TABLE
-        .lock()?
-        .adopt(handle, New { noun: object as u8, flags: LENT, platform: Some(platform), ..New::default() })
+    objects::adopt(
+        handle,
+        New { noun: object as u8, flags: LENT, platform: Some(platform), ..New::default() },
+    )
 }
 
 /// Finds the object that decides the call's driver.
 #[inline(always)]
-pub fn identify(call: &mut Call) {
-    call.subject = match (call.function.subject(), call.args.first()) {
+pub fn identify<'a, 'b>(call: &'a mut Call<'b>) -> &'a mut Call<'b> {
+    call.subject = match (call.plan.subject, call.args.first()) {
         (Some(object), Some(&handle)) if handle != 0 => record_of(handle as usize, object),
         _ => subject_elsewhere(call),
     };
     call.platform = call.subject.and_then(|subject| subject.platform.get());
+    call
 }
 
 fn subject_elsewhere(call: &Call) -> Option<&'static Record> {
@@ -109,8 +123,7 @@ fn subject_elsewhere(call: &Call) -> Option<&'static Record> {
         function if function.subject() == Some(Object::Platform) => machine().default,
         function if function.subject().is_some() => None,
         _ => {
-            return call
-                .find_input(u16::MAX, |Use { object, handle, .. }| Some(record_of(handle, object?)))?;
+            return call.find_input(|Use { object, handle, .. }| Some(record_of(handle, object?)))?;
         }
     };
     record_of(platform?.handle, Object::Platform)
@@ -122,22 +135,9 @@ fn subject_elsewhere(call: &Call) -> Option<&'static Record> {
 pub fn before(call: &Call) -> bool {
     let Some(subject) = call.subject else { return false };
     if call.plan.reference_change < 0 {
-        let held = subject.references.fetch_update(Relaxed, Relaxed, |held| held.checked_sub(1));
-        if held == Ok(1)
-            && let Some(mut table) = TABLE.lock()
-        {
-            table.settle(subject);
-        }
-        return held.is_ok();
+        return objects::release(subject);
     }
-    // A callback gets the object, and may use it after the program has let go.
-    let callback = match call.function {
-        F::clSetEventCallback => call.args[2],
-        F::clBuildProgram | F::clCompileProgram => call.args[call.args.len() - 2],
-        F::clEnqueueSVMFree | F::clEnqueueSVMFreeARM => call.args[3],
-        _ => 0,
-    };
-    if callback != 0 {
+    if call.plan.callback != 0 && call.args[usize::from(call.plan.callback)] != 0 {
         subject.set(LENT, true);
     }
     false
@@ -146,23 +146,42 @@ pub fn before(call: &Call) -> bool {
 #[inline(always)]
 pub fn after(call: &Call, was_released: bool) {
     let is_retained = if call.status == CL_SUCCESS { call.plan.reference_change > 0 } else { was_released };
-    if let Some(subject) = call.subject.filter(|subject| is_retained && !subject.has(PERMANENT)) {
-        subject.references.fetch_add(1, Relaxed);
+    if let Some(subject) = call.subject.filter(|_| is_retained) {
+        objects::retain(subject);
     }
-    if let Type::Handle(object) = call.function.row().result {
-        create(call, object, call.result);
+    if let Some(object) = call.plan.result {
+        take_new(call, object, call.result);
     }
-    if call.status == CL_SUCCESS {
-        positions(call.plan.new_handles)
-            .filter(|at| call.args[*at] != 0)
-            .for_each(|at| take_output(call, at));
+    for at in positions(call.plan.new_handles) {
+        if call.status == CL_SUCCESS && call.args[at] != 0 {
+            take_output(call, at);
+        }
+    }
+}
+
+/// Whether the answer at `address` plainly hands the program no object that `take_output` would act on.
+///
+/// # Safety
+/// A query for `name` has just written at most `capacity` bytes there.
+#[inline(never)]
+pub unsafe fn is_nothing_new(name: u64, address: u64, capacity: u64) -> bool {
+    match shape_of(Type::Uint.narrow(name)) {
+        Shape::One(Type::Handle(object)) if capacity >= size_of::<usize>() as u64 => {
+            // SAFETY: the caller's promise.
+            let handle = unsafe { first_word(address as usize) };
+            index::search(handle).is_some_and(|record| record.is(object) && !record.is_unheld())
+        }
+        Shape::One(Type::Handle(_)) | Shape::Many(Type::Handle(_)) => false,
+        _ => true,
     }
 }
 
 fn take_output(call: &Call, at: usize) {
     let address = call.args[at] as usize;
     let (handles, is_made) = match call.kind(at) {
-        Kind::Out(element) => (Some(Array { element, address, count: 1 }), true),
+        Kind::Out(Type::Handle(object)) => {
+            return take_new(call, object, call.output(at, Type::Pointer).unwrap_or(0) as usize);
+        }
         Kind::OutList(element, count) => (call.list(at, element, count), true),
         // Devices that come from a platform were there before; those that come from a device are new.
         Kind::Found(element) => {
@@ -177,61 +196,75 @@ fn take_output(call: &Call, at: usize) {
         _ => return,
     };
     let Some(handles @ Array { element: Type::Handle(object), .. }) = handles else { return };
-    for handle in handles.values().map(|handle| handle as usize).filter(|handle| *handle != 0) {
-        match objects::find(handle).filter(|record| !is_made && record.object() == object) {
+    for handle in (Array { element: Type::Pointer, ..handles })
+        .values()
+        .map(|handle| handle as usize)
+        .filter(|handle| *handle != 0)
+    {
+        match objects::find(handle).filter(|record| !is_made && record.is(object)) {
             // The driver has kept it alive, in a way that we do not model or with references that we did not see.
             Some(record) if record.is_unheld() => {
                 record.set(LENT, true);
                 record.set(COUNTED, false);
             }
             Some(_) => {}
-            None if is_made => create(call, object, handle),
+            None if is_made => take_new(call, object, handle),
             None => _ = adopt(handle, object, call.platform),
         }
     }
 }
 
 /// The object that a new one keeps alive.
+#[inline(always)]
 fn parent_for(call: &Call, object: Object) -> Option<&'static Record> {
     let subject = call.subject?;
     match object {
         Object::Context | Object::Device => None,
-        Object::Kernel if subject.object() == Object::Kernel => subject.parent.get(),
+        Object::Kernel if subject.is(Object::Kernel) => subject.parent.get().filter(|_| !subject.is_unheld()),
         _ => Some(subject),
     }
 }
 
 /// The newest version among the devices that a new object can use.
+#[inline(always)]
 fn version_for(call: &Call, object: Object, handle: usize) -> u8 {
     let known = |record: Option<&Record>| record.map_or(0, |record| record.version.load(Relaxed));
     match object {
-        Object::Context => ask_handles(F::clGetContextInfo, handle, CL_CONTEXT_DEVICES)
-            .into_iter()
-            .map(version_of)
-            .max()
-            .unwrap_or(0),
+        Object::Context => newest_version(handle),
         Object::Queue => known(call.record(P::device)),
         _ => known(call.subject),
     }
 }
 
-fn create(call: &Call, object: Object, handle: usize) {
+#[inline(never)]
+fn take_new(call: &Call, object: Object, handle: usize) {
+    create(call, object, handle);
+}
+
+/// Enters an object that `call` has made.
+#[inline(always)]
+pub fn create(call: &Call, object: Object, handle: usize) {
     if handle == 0 {
         return;
     }
     // Asking again for a device's default queue retains the one that exists.
-    let is_held = |record: &&Record| {
-        record.object() == Object::Queue && record.has(COUNTED) && record.references.load(Relaxed) > 0
-    };
-    if let Some(queue) = (object == Object::Queue).then(|| objects::find(handle).filter(is_held)).flatten() {
-        queue.references.fetch_add(1, Relaxed);
-        return;
+    if object == Object::Queue
+        && let Some(queue) = objects::find(handle)
+        && queue.is(object)
+        && queue.has(COUNTED)
+        && queue.references() > 0
+    {
+        return objects::retain(queue);
     }
-    let title = title(object, handle, call.platform);
+    let title = if matches!(object, Object::Kernel | Object::Device) {
+        title(object, handle, call.platform)
+    } else {
+        None
+    };
     let hides_profiling =
         object == Object::Event && call.subject.is_some_and(|queue| queue.has(HIDES_PROFILING));
     let mut new = New {
-        noun: super::noun_of(call.function, object),
+        noun: if object == Object::Mem { call.plan.memory_noun } else { object as u8 },
         // A command is not counted: it lasts as long as its command buffer. A context may hold a released device.
         flags: match object {
             Object::Command => LENT,
@@ -253,8 +286,8 @@ fn create(call: &Call, object: Object, handle: usize) {
                 query::number::<usize>(ask(F::clGetMemObjectInfo, [handle as u64, CL_MEM_SIZE.into()]))
                     .unwrap_or(0) as u64
             };
-            new.size = call.arg(P::size).unwrap_or_else(asked);
+            new.size = if call.plan.size == 0 { asked() } else { call.args[usize::from(call.plan.size)] };
         }
     }
-    TABLE.lock().map(|mut table| table.create(handle, new));
+    objects::create(handle, new);
 }

@@ -2,7 +2,7 @@
 //! of the process.
 
 use std::fs::File;
-use std::io::{Error, Result};
+use std::io::{Error, ErrorKind, IoSlice, Result};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -52,6 +52,37 @@ pub fn exclusively<T>(file: &File, work: impl FnOnce() -> Result<T>) -> Result<T
     let result = work();
     set(libc::F_UNLCK);
     result
+}
+
+/// Writes `count` blanks between two texts, in as few calls as the kernel allows.
+pub fn write_blanks(file: &File, mut offset: u64, before: &[u8], count: usize, after: &[u8]) -> Result<()> {
+    const MAX_PARTS: usize = 1024;
+    // One small buffer, many times over, leaves the processor's cache to the program.
+    let blanks = vec![b' '; count.clamp(1, 8192)];
+    let runs = (0..count).step_by(blanks.len()).map(|done| &blanks[..blanks.len().min(count - done)]);
+    let mut parts: Vec<_> = [before].into_iter().chain(runs).chain([after]).map(IoSlice::new).collect();
+    let mut parts = &mut parts[..];
+    while !parts.is_empty() {
+        // SAFETY: an `IoSlice` has the layout of an `iovec`, and each is valid.
+        let written = unsafe {
+            libc::pwritev64(
+                file.as_raw_fd(),
+                parts.as_ptr().cast(),
+                parts.len().min(MAX_PARTS) as i32,
+                offset as i64,
+            )
+        };
+        match usize::try_from(written).map_err(|_| Error::last_os_error()) {
+            Ok(0) => return Err(ErrorKind::WriteZero.into()),
+            Ok(written) => {
+                offset += written as u64;
+                IoSlice::advance_slices(&mut parts, written);
+            }
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 /// Cures the `SIGBUS` that follows when someone truncates the file, by putting plain memory in the

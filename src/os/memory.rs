@@ -1,4 +1,4 @@
-//! Asks whether an address can be read or run, without a fault.
+//! Reads words of foreign memory, and asks whether an address can be read or run without a fault.
 
 use super::image::Image;
 use std::io::{BufRead, BufReader};
@@ -20,6 +20,16 @@ fn is_readable(address: usize) -> bool {
     result == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
+/// An object's table, or a list's first item.
+///
+/// # Safety
+/// The word at `address` is readable.
+#[inline(always)]
+pub unsafe fn first_word(address: usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { (address as *const usize).read_unaligned() }
+}
+
 /// The word at `address`, or `None` if reading it would fault. Costs a system call.
 pub fn read_word(address: usize) -> Option<usize> {
     let last = address.checked_add(size_of::<usize>() - 1)?;
@@ -27,7 +37,7 @@ pub fn read_word(address: usize) -> Option<usize> {
         && is_readable(address)
         && (last / PAGE == address / PAGE || is_readable(last));
     // SAFETY: the kernel has just read these bytes.
-    readable.then(|| unsafe { (address as *const usize).read_unaligned() })
+    readable.then(|| unsafe { first_word(address) })
 }
 
 /// Whether `address` may be code. Where `/proc` is hidden, all that is readable outside an image may be.

@@ -1,5 +1,7 @@
 //! All that is Linux or glibc.
 
+#[macro_use]
+mod addresses;
 pub mod clock;
 pub mod exit;
 pub mod gate;

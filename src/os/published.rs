@@ -21,6 +21,18 @@ impl<T: Sync> Published<T> {
     pub fn set(&self, value: Option<&'static T>) {
         self.0.store(value.map_or(ptr::null_mut(), |value| ptr::from_ref(value).cast_mut()), Release);
     }
+
+    /// The value, which is `first` if there was none. Unlike `OnceLock` it never waits, so a `fork` cannot leave it stuck.
+    pub fn get_or_keep(&self, first: T) -> &'static T {
+        let value = self.get().unwrap_or_else(|| {
+            let kept = keep(first);
+            super::sanitizer::release(self);
+            let _ = self.0.compare_exchange(ptr::null_mut(), ptr::from_ref(kept).cast_mut(), AcqRel, Acquire);
+            self.get().unwrap_or(kept)
+        });
+        super::sanitizer::acquire(self);
+        value
+    }
 }
 
 impl<T: Sync> Default for Published<T> {
@@ -58,10 +70,16 @@ impl<T: Sync> Chain<T> {
         values
     }
 
-    /// The same, for the one thread that adds to the list.
+    /// The same, for the one thread that adds to the list, or for a reader that a sanitizer cannot see.
     #[inline(always)]
     pub fn iter_own(&self) -> impl Iterator<Item = &'static T> + use<T> {
-        std::iter::successors(self.0.get(), |link| link.next.get()).map(|link| &link.value)
+        let mut next = self.0.get();
+        std::iter::from_fn(move || {
+            next.map(|link| {
+                next = link.next.get();
+                &link.value
+            })
+        })
     }
 }
 

@@ -4,8 +4,8 @@
 //! program may install another on top and chain to ours, or put ours back later. Each action that we
 //! displace therefore gets a handler function of its own, which keeps every such chain straight.
 
+use super::published::Published;
 use std::ffi::c_void;
-use std::sync::OnceLock;
 
 pub const FATAL: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
 
@@ -16,11 +16,11 @@ pub type Hook = fn(i32, usize) -> bool;
 const HANDLERS: [extern "C-unwind" fn(i32, *mut libc::siginfo_t, *mut c_void); 8] =
     [handle::<0>, handle::<1>, handle::<2>, handle::<3>, handle::<4>, handle::<5>, handle::<6>, handle::<7>];
 
-static HOOK: OnceLock<Hook> = OnceLock::new();
-static DISPLACED: [[OnceLock<libc::sigaction>; HANDLERS.len()]; FATAL.len()] =
-    [const { [const { OnceLock::new() }; HANDLERS.len()] }; FATAL.len()];
+static HOOK: Published<Hook> = Published::none();
+static DISPLACED: [[Published<libc::sigaction>; HANDLERS.len()]; FATAL.len()] =
+    [const { [const { Published::none() }; HANDLERS.len()] }; FATAL.len()];
 
-fn displaced(signal: i32) -> Option<&'static [OnceLock<libc::sigaction>; HANDLERS.len()]> {
+fn displaced(signal: i32) -> Option<&'static [Published<libc::sigaction>; HANDLERS.len()]> {
     DISPLACED.get(FATAL.iter().position(|fatal| *fatal == signal)?)
 }
 
@@ -55,7 +55,7 @@ extern "C-unwind" fn handle<const WHICH: usize>(
 
 /// Puts `hook` in front of whatever handles `signal` now, unless it is there already.
 pub fn watch(signal: i32, hook: Hook) {
-    HOOK.get_or_init(|| hook);
+    HOOK.get_or_keep(hook);
     // SAFETY: a zeroed action is valid, and this call only reads the current one.
     let current = unsafe {
         let mut current: libc::sigaction = std::mem::zeroed();
@@ -72,7 +72,7 @@ pub fn watch(signal: i32, hook: Hook) {
         (known.sa_sigaction, known.sa_flags) == (current.sa_sigaction, current.sa_flags)
     };
     let Some(which) = displaced(signal)
-        .and_then(|actions| actions.iter().position(|slot| is_same(slot.get_or_init(|| current))))
+        .and_then(|actions| actions.iter().position(|slot| is_same(slot.get_or_keep(current))))
     else {
         return;
     };

@@ -43,6 +43,15 @@ static HISTORY: OnceLock<History> = OnceLock::new();
 /// The machine as far as it is known. A driver that calls back while drivers load sees no platform.
 #[inline]
 pub fn machine() -> &'static Machine {
+    let machine = plain_machine();
+    // A thread whose first call takes the fast path has passed no gate.
+    os::sanitizer::acquire(&MACHINE);
+    machine
+}
+
+/// The same, for a reader that hands no part of it to libc, and so is not seen by a sanitizer.
+#[inline(always)]
+pub fn plain_machine() -> &'static Machine {
     static EMPTY: Machine = Machine {
         is_final: false,
         handles: Vec::new(),
@@ -51,10 +60,7 @@ pub fn machine() -> &'static Machine {
         default: None,
         devices: None,
     };
-    let machine = MACHINE.get().unwrap_or(&EMPTY);
-    // A thread whose first call takes the fast path has passed no gate.
-    os::sanitizer::acquire(&MACHINE);
-    machine
+    MACHINE.get().unwrap_or(&EMPTY)
 }
 
 impl Machine {
@@ -93,7 +99,7 @@ pub fn configure() {
         std::panic::set_hook(Box::new(|panic| {
             tracing::error!("internal fault: {}", crate::text::shown(&panic.to_string()))
         }));
-        dispatch::prepare_caches();
+        dispatch::prepare_tables();
         log::start();
         observe::start();
     };
@@ -137,4 +143,9 @@ fn load() {
 pub fn start() {
     // A driver may wait for a thread of its own that asks for the platforms.
     STARTED.pass(load, Driver::is_on_stack);
+}
+
+#[inline(always)]
+pub fn is_done() -> bool {
+    STARTED.is_done()
 }

@@ -10,7 +10,9 @@ fn timed(machine: &Machine) -> Machine {
 fn the_summary_has_each_kernels_time_even_if_the_program_never_waits() {
     let trace = timed(&Machine::of(&["a"])).trace("summary", || {
         let session = Session::first();
-        (0..1000).for_each(|_| session.launch());
+        (0..500).for_each(|_| session.launch());
+        must!(clSetCommandQueueProperty(session.queue, CL_QUEUE_PROFILING_ENABLE, 0, 0));
+        (0..500).for_each(|_| session.launch());
         must!(clEnqueueReadBuffer(session.queue, session.buffer, 0, 0, 100, 1, 0, 0, &mut 0usize));
     });
     let rows: Vec<String> = trace
@@ -69,9 +71,23 @@ fn observations() {
         .unwrap()
     };
     let key = CL_QUEUE_PROPERTIES.into();
-    for queue in
-        [session.queue, with(&[]), with(&[0]), with(&[key, 0, 0]), with(&[key, CL_QUEUE_PROFILING_ENABLE, 0])]
+    let queues = [
+        session.queue,
+        with(&[]),
+        with(&[0]),
+        with(&[key, 0, 0]),
+        with(&[key, CL_QUEUE_PROFILING_ENABLE, 0]),
+    ];
+    // OpenCL 1.0 can switch profiling on and off later, and NVIDIA's driver still does.
+    let switches = [0, 4].into_iter().flat_map(|at| [0, 1, 0].map(|enable| (queues[at], Some(enable))));
+    for (queue, enable) in
+        queues.map(|queue| (queue, None)).into_iter().chain(switches).chain([(queues[1], Some(1))])
     {
+        let mut old = 0u64;
+        let switch = |enable: u32| {
+            status!(clSetCommandQueueProperty(queue, CL_QUEUE_PROFILING_ENABLE, enable, &mut old))
+        };
+        say!("{:?}", (enable.map(switch), old));
         let session = Session { queue, ..session };
         session.launch();
         let event = session.launch_with_event();

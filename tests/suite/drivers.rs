@@ -151,8 +151,11 @@ fn an_object_with_no_table_is_invalid() {
     Machine::of(&["a"])
         .run(|| {
             must!(clFinish(Session::first().queue));
-            for table in [0usize, 0xdead_0000_beef, usize::MAX] {
-                assert_eq!(status!(clFinish(&[table, 0])), CL_INVALID_COMMAND_QUEUE);
+            for table in [0usize, 1, 0xdead_0000_beef, usize::MAX] {
+                let object = &[table, 0];
+                assert_eq!(status!(clFinish(object)), CL_INVALID_COMMAND_QUEUE);
+                assert_eq!(status!(clWaitForEvents(1, &object)), CL_INVALID_EVENT);
+                assert_eq!(create!(clCreateContext(0, 1, &object, 0, 0)), Err(CL_INVALID_DEVICE));
             }
             assert_eq!(status!(clFinish(42)), CL_INVALID_COMMAND_QUEUE);
         })

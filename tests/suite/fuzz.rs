@@ -199,7 +199,7 @@ fn any_arguments_are_decoded() {
             assert!(
                 records.len() > calls.len() && records.iter().all(|record| record.get("in_flight").is_none())
             );
-            assert_calm(&machine.trace("errors", program));
+            ["errors", "summary"].iter().for_each(|view| assert_calm(&machine.trace(view, program)));
         },
     );
 }

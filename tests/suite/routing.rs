@@ -106,12 +106,20 @@ fn a_traced_call_keeps_every_word_of_its_arguments() {
 
 #[test]
 fn the_loader_answers_the_calls_that_name_no_driver() {
-    Machine::of(&["a", "b"])
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h", "i"];
+    Machine::of(&names)
         .run(|| {
             must!(clUnloadCompiler());
-            let (mut list, mut count) = ([7usize; 2], 0u32);
-            must!(clGetPlatformIDs(1, &mut list, &mut count));
-            assert_eq!((platform_name(list[0]).as_str(), list[1], count), ("a", 7, 2));
+            for capacity in 1..=10 {
+                let (mut list, mut count) = ([7usize; 11], 0u32);
+                must!(clGetPlatformIDs(capacity, &mut list, &mut count));
+                let (given, rest) = list.split_at(capacity.min(names.len()));
+                assert_eq!(
+                    given.iter().copied().map(platform_name).collect::<Vec<_>>(),
+                    names[..given.len()]
+                );
+                assert_eq!((count, rest), (9, &[7; 11][given.len()..]));
+            }
         })
         .ok();
 }
@@ -204,8 +212,11 @@ fn an_unknown_platform_or_default_is_invalid() {
     }
     machine
         .run(|| {
-            let device = Session::first().device;
-            for stranger in [naming(0xdead_0000), naming(device), naming(0)] {
+            let Session { platform, device, .. } = Session::first();
+            // These fill the caches, which must not let a stranger through.
+            create!(clCreateContext(&naming(platform), 1, &device, 0, 0)).unwrap();
+            create!(clCreateContextFromType(&naming(platform), CL_DEVICE_TYPE_ALL, 0, 0)).unwrap();
+            for stranger in [0xdead_0000, device, 0, 1].map(naming) {
                 assert_eq!(create!(clCreateContext(&stranger, 1, &device, 0, 0)), Err(CL_INVALID_PLATFORM));
                 assert_eq!(
                     create!(clCreateContextFromType(&stranger, CL_DEVICE_TYPE_ALL, 0, 0)),
@@ -240,8 +251,9 @@ fn a_context_takes_devices_of_one_platform_only() {
                     .into_iter()
                     .map(|platform| (platform, devices(platform, CL_DEVICE_TYPE_ALL).unwrap()))
                     .collect();
+                // The second time round, the caches are full.
                 for ((one, first), (other, second)) in
-                    all.iter().flat_map(|one| all.iter().map(move |other| (one, other)))
+                    all.iter().chain(&all).flat_map(|one| all.iter().map(move |other| (one, other)))
                 {
                     let wanted = if one == other { None } else { Some(CL_INVALID_DEVICE) };
                     assert_eq!(

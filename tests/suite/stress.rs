@@ -111,6 +111,34 @@ fn a_child_can_call_although_a_thread_of_its_parent_was_listing_the_libraries() 
 }
 
 #[test]
+fn the_checks_stay_exact_while_threads_reuse_addresses_and_old_objects_are_forgotten() {
+    // Together the threads go through twice as many addresses as are remembered.
+    const BATCH: usize = 35_000;
+    let outcome = Machine::one(Mock::new()).with("CLMUX_CHECK", "1").run(|| {
+        let session = Session::first();
+        let work = || {
+            for size in [BATCH, 10, BATCH, 1000, BATCH] {
+                let made = |_| create!(clCreateBuffer(session.context, 0, 8, 0)).unwrap();
+                for buffer in (0..size).map(made).collect::<Vec<_>>() {
+                    must!(clReleaseEvent(Session { buffer, ..session }.launch_with_event()));
+                    must!(clReleaseMemObject(buffer));
+                }
+            }
+        };
+        std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(work)));
+        create!(clCreateBuffer(session.context, 0, 77, 0)).unwrap();
+        let other = Session::first();
+        session.release();
+        assert_eq!(status!(clFlush(session.queue)), CL_INVALID_COMMAND_QUEUE);
+        other.release();
+    });
+    let stderr = outcome.ok().stderr;
+    let buffers = 4 * (3 * BATCH + 1010) + 2;
+    assert_has(&stderr, &format!("leaked buffer#{buffers}, 77 bytes"));
+    assert_has(&stderr, "calls refused: 1; objects leaked: 1");
+}
+
+#[test]
 #[ignore = "slow: a longer soak"]
 fn slow_a_long_soak() {
     soak(24, 500);

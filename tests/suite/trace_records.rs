@@ -1,6 +1,5 @@
 //! What a record says.
 
-use crate::support::api::{Kind, Object, Type};
 use crate::support::*;
 use serde_json::{Value, json};
 
@@ -49,27 +48,6 @@ fn a_line_has_the_driver_the_function_every_argument_and_the_result() {
     assert_eq!(stable_lines(&outcome.ok().stderr), wanted);
 }
 
-/// Harmless arguments for any function.
-fn plain_arguments(function: F, session: Session) -> Vec<u64> {
-    let handle = |object| match object {
-        Object::Platform => session.platform,
-        Object::Device => session.device,
-        Object::Context => session.context,
-        Object::Queue => session.queue,
-        Object::Program => session.program,
-        Object::Kernel => session.kernel,
-        _ => session.buffer,
-    } as u64;
-    let argument = |param: &api::Param| match param.kind {
-        Kind::Value(Type::Handle(object)) => handle(object),
-        Kind::List(Type::Handle(object), _) => (&*Box::leak(Box::new([handle(object); 3]))).word(),
-        Kind::Value(Type::Pointer) => 0,
-        Kind::Value(value) if value != Type::String => 1,
-        _ => Box::leak(Box::new([0u64; 32])).word(),
-    };
-    function.row().params.iter().map(argument).collect()
-}
-
 #[test]
 fn every_function_is_recorded_with_every_argument_in_every_layout() {
     let extensions = F::ALL.iter().filter(|function| function.row().export.is_none());
@@ -86,7 +64,7 @@ fn every_function_is_recorded_with_every_argument_in_every_layout() {
         for function in F::ALL {
             // Several of these calls release an object.
             let session = Session::on(session.platform);
-            invoke_at(address(*function), *function, &plain_arguments(*function, session));
+            invoke_at(address(*function), *function, &session.plain_arguments(*function));
         }
     };
     let (json, timeline, text) = (
@@ -273,6 +251,7 @@ fn a_reused_address_gets_a_new_name() {
             "no address was reused"
         );
     });
+    assert_eq!(records.len(), 100);
     for (index, pair) in records.chunks(2).enumerate() {
         assert_eq!([&pair[0]["result"], &pair[1]["args"]["memobj"]], [&format!("buffer#{}", index + 2); 2]);
     }

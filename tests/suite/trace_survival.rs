@@ -182,7 +182,9 @@ fn threads_never_tear_or_lose_a_record() {
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn json_is_valid_wherever_a_kill_lands() {
-    let machine = Machine::one(Mock::new().line("work idle"));
+    // A record with this name in it is copied in several pieces.
+    let machine = Machine::new();
+    machine.driver(&"long".repeat(50), Mock::new().line("work idle"));
     let rounds = std::env::var("CLMUX_TEST_KILLS").map_or(16, |rounds| rounds.parse().unwrap());
     for (round, view) in (0..rounds).zip(["json", "timeline"].into_iter().cycle()) {
         let outcome = machine.tracing(view).run(|| {
@@ -199,6 +201,7 @@ fn json_is_valid_wherever_a_kill_lands() {
         numbers(view, &machine.read("trace"));
         machine.with("CLMUX_TRACE", view).with("CLMUX_TRACE_FILE", "trace").run(|| _ = platforms()).ok();
         numbers(view, &machine.read("trace"));
+        assert_has(&machine.read("trace"), &format!(":\"{}\"", "long".repeat(50)));
     }
 }
 

@@ -63,6 +63,50 @@ fn summary_counts_calls_errors_time_and_bytes_over_all_threads() {
     );
 }
 
+/// These two views take a shorter way through the observers than `calls` does.
+#[test]
+fn errors_and_summary_agree_with_calls_on_every_function() {
+    let machine =
+        Machine::one(Mock::new().line("on clCreateSampler fail -30").line("on clReleaseSampler fail -5"));
+    let program = || {
+        for (function, has_errcode) in
+            F::exported().flat_map(|function| [(function, true), (function, false)])
+        {
+            let mut args = Session::first().plain_arguments(function);
+            function.errcode().filter(|_| !has_errcode).inspect(|at| args[*at] = 0);
+            invoke(function, &args);
+            // A failure shows how many objects of each type have been numbered.
+            let last = Session::first();
+            for object in
+                [last.launch_with_event(), last.context, last.queue, last.buffer, last.program, last.kernel]
+            {
+                assert_eq!(status!(clUnloadPlatformCompiler(object)), CL_INVALID_PLATFORM);
+            }
+        }
+    };
+    let calls = stable_lines(&machine.trace("calls", program));
+    let result = |line: &str| line.rsplit_once(") = ").map_or(String::new(), |parts| parts.1.into());
+    let failures: Vec<_> =
+        calls.iter().filter(|line| result(line).contains("CL_") && result(line) != "CL_SUCCESS").collect();
+    assert!(failures.len() > 12 * 134);
+    // Addresses differ from run to run.
+    let plain = |line: &String| {
+        line.split("0x")
+            .map(|part| part.trim_start_matches(|c: char| c.is_ascii_hexdigit()))
+            .collect::<String>()
+    };
+    let errors = stable_lines(&machine.trace("errors", program));
+    assert_eq!(
+        errors.iter().map(plain).collect::<Vec<_>>(),
+        failures.into_iter().map(plain).collect::<Vec<_>>()
+    );
+    let summary = machine.trace("summary", program);
+    for function in F::exported() {
+        let made = calls.iter().filter(|line| line.contains(&format!(" {}(", function.name()))).count();
+        assert_eq!(calls_in_summary(&summary, function.name()), made, "{function:?}");
+    }
+}
+
 #[test]
 fn times_are_those_of_the_monotonic_clock() {
     let now = || {
@@ -78,7 +122,9 @@ fn times_are_those_of_the_monotonic_clock() {
         brackets.iter().for_each(|(before, _, after)| say!("[{before},{after}]"));
     });
     let records = json_lines(&machine.read("trace"));
-    for (record, bracket) in records_of(&records, "clFlush").iter().zip(json_lines(&outcome.ok().stdout)) {
+    let (records, brackets) = (records_of(&records, "clFlush"), json_lines(&outcome.ok().stdout));
+    assert_eq!([records.len(), brackets.len()], [20_000; 2]);
+    for (record, bracket) in records.iter().zip(brackets) {
         let [start, length, before, after] =
             [&record["start_ns"], &record["duration_ns"], &bracket[0], &bracket[1]]
                 .map(|time| time.as_u64().unwrap());

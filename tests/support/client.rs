@@ -3,7 +3,7 @@
 //! Calls are untyped, and as unsafe as they are in C: a test that passes a bad pointer crashes its own
 //! child process, which is sometimes the point.
 
-use super::api::{self, query};
+use super::api::{self, Kind, Object, Type, query};
 use super::*;
 use std::ffi::{CStr, OsStr};
 use std::path::{Path, PathBuf};
@@ -199,6 +199,27 @@ impl Session {
         self.launch();
         must!(clEnqueueReadBuffer(self.queue, self.buffer, 1, 0, 256, &mut numbers, 0, 0, 0));
         assert_eq!(numbers, std::array::from_fn(|index| 3 * index as i32));
+    }
+
+    /// Harmless arguments for any function.
+    pub fn plain_arguments(&self, function: F) -> Vec<u64> {
+        let handle = |object| match object {
+            Object::Platform => self.platform,
+            Object::Device => self.device,
+            Object::Context => self.context,
+            Object::Queue => self.queue,
+            Object::Program => self.program,
+            Object::Kernel => self.kernel,
+            _ => self.buffer,
+        } as u64;
+        let argument = |param: &api::Param| match param.kind {
+            Kind::Value(Type::Handle(object)) => handle(object),
+            Kind::List(Type::Handle(object), _) => (&*Box::leak(Box::new([handle(object); 3]))).word(),
+            Kind::Value(Type::Pointer) => 0,
+            Kind::Value(value) if value != Type::String => 1,
+            _ => Box::leak(Box::new([0u64; 32])).word(),
+        };
+        function.row().params.iter().map(argument).collect()
     }
 
     pub fn release(self) {

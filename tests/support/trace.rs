@@ -14,8 +14,8 @@ pub fn json_lines(text: &str) -> Vec<Value> {
 /// How many calls of `function` a summary counts.
 #[track_caller]
 pub fn calls_in_summary(summary: &str, function: &str) -> usize {
-    let row = summary.lines().find(|line| line.contains(function)).unwrap();
-    row.split_whitespace().nth(2).unwrap().parse().unwrap()
+    let rows = summary.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    rows.filter(|row| row.get(1) == Some(&function)).map(|row| row[2].parse::<usize>().unwrap()).sum()
 }
 
 /// A `calls` or `errors` trace without what differs from run to run: times and ids.

@@ -54,7 +54,8 @@ pub fn candidates(name: &str) -> Vec<PathBuf> {
 
 /// The same, less those that this machine's programs cannot load.
 pub fn usable(name: &str) -> Vec<PathBuf> {
-    candidates(name).into_iter().filter(|path| architecture(path) == own_architecture()).collect()
+    let own = own_architecture();
+    candidates(name).into_iter().filter(|path| architecture(path) == own).collect()
 }
 
 /// The real path of the file that `dlopen` would choose.

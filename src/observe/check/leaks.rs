@@ -19,7 +19,7 @@ pub fn report() -> u64 {
     let Some(table) = TABLE.lock() else { return 0 };
     for record in table
         .records()
-        .filter(|record| record.has(COUNTED) && !record.has(INHERITED) && record.references.load(Relaxed) > 0)
+        .filter(|record| record.has(COUNTED) && !record.has(INHERITED) && record.references() > 0)
     {
         let origin = record.origin.get().map_or(&b"an unknown call"[..], |origin| origin.bytes());
         let group = groups

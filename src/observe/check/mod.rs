@@ -4,14 +4,17 @@
 
 mod leaks;
 mod origins;
+pub mod quick;
 
 pub use origins::origin;
 
-use super::call::{Call, Use, ask, positions};
+use super::call::{Call, Use, ask};
+
 use super::objects;
+use super::plan::Plan;
 use super::record::*;
 use super::tracking;
-use crate::api::{Args, F, Kind, Object, P, Shape, StatusText, Type, constants::*, query, shape_of};
+use crate::api::{F, Kind, Object, P, StatusText, constants::*, query};
 use crate::driver::{Driver, Platform};
 use crate::os::{self, published::Chain};
 use crate::text::Shown;
@@ -24,8 +27,6 @@ const MAX_MESSAGES: u64 = 100;
 pub struct Checker {
     is_strict: bool,
     refusals: AtomicU64,
-    /// By function, the version that introduced it, as 12 for 1.2, and whether that has been warned about.
-    versions: Vec<(u8, AtomicBool)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +35,16 @@ enum Fault {
     WrongType,
     Released,
     Foreign,
+}
+
+/// By function, whether it has been said to be newer than a device.
+static HAS_WARNED: [AtomicBool; F::ALL.len()] = [const { AtomicBool::new(false) }; F::ALL.len()];
+
+/// Whether `function` is newer than the object's device, and that has yet to be said.
+#[inline(always)]
+fn is_too_new(function: F, subject: &Record) -> bool {
+    (1..Plan::of(function).since).contains(&subject.version.load(Relaxed))
+        && !HAS_WARNED[function as usize].load(Relaxed)
 }
 
 /// The drivers that have handed out a function which may make objects that we do not see.
@@ -78,24 +89,6 @@ fn accepts_null(call: &Call) -> Option<bool> {
     Some(status == CL_SUCCESS)
 }
 
-/// The quick test that nearly every handle passes.
-#[inline(always)]
-fn is_sound(used: Use, platform: Option<&Platform>) -> bool {
-    match objects::find(used.handle) {
-        Some(record) => {
-            is_held_as(record, used.object.unwrap_or(Object::Mem))
-                & (record.platform.get().map(std::ptr::from_ref) == platform.map(std::ptr::from_ref))
-        }
-        None => used.object.is_none(),
-    }
-}
-
-#[inline(always)]
-fn is_held_as(record: &Record, object: Object) -> bool {
-    (record.object() == object) & ((record.references.load(Relaxed) > 0) | record.has(PERMANENT))
-}
-
-#[cold]
 fn fault_of(call: &Call, used: Use) -> Option<Fault> {
     let record = used
         .object
@@ -111,7 +104,7 @@ fn fault_of(call: &Call, used: Use) -> Option<Fault> {
         .object
         .map_or(matches!(object, Object::Mem | Object::Sampler | Object::Queue), |wanted| wanted == object);
     let is_released = if call.plan.reference_change < 0 {
-        record.references.load(Relaxed) == 0
+        record.references() == 0
     } else {
         record.is_unheld() && !record.has(LENT)
     };
@@ -120,8 +113,7 @@ fn fault_of(call: &Call, used: Use) -> Option<Fault> {
             || (own.handle != platform.handle && is_exact(record) && is_exact(subject))
     });
     // A released object's address may have gone to an object that we did not see made.
-    let may_be_stale =
-        record.is_unheld() && !record.has(PERMANENT) && (makes_unseen(platform) || is_in_link(used));
+    let may_be_stale = record.is_unheld() && (makes_unseen(platform) || is_in_link(used));
     let fault = match () {
         _ if may_be_stale => return None,
         _ if !has_type && is_exact(record) => Fault::WrongType,
@@ -171,47 +163,36 @@ impl Checker {
                 settings::switch(word).map(|is_on| is_on.then_some(false))
             }
         })??;
-        let since = |function: &F| {
-            function.row().export.as_ref().filter(|export| export.is_core).map_or(0, |export| export.version)
-        };
-        let versions = F::ALL.iter().map(|function| (since(function), AtomicBool::new(false))).collect();
-        Some(Self { is_strict, refusals: AtomicU64::new(0), versions })
-    }
-
-    /// Whether `function` is newer than the object's device, and that has yet to be said.
-    #[inline(always)]
-    fn is_too_new(&self, function: F, subject: &Record) -> bool {
-        let (since, has_warned) = &self.versions[function as usize];
-        (1..*since).contains(&subject.version.load(Relaxed)) && !has_warned.load(Relaxed)
+        Some(Self { is_strict, refusals: AtomicU64::new(0) })
     }
 
     /// The error with which this call is refused.
     #[inline(always)]
     pub fn examine(&self, call: &Call) -> Option<i32> {
-        let fault = call.find_input(u16::MAX, |used| {
-            if is_sound(used, call.platform) { None } else { Some((used, fault_of(call, used)?)) }
-        });
-        if let Some((used, fault)) = fault {
-            return Some(self.refuse(call, used, fault));
+        // SAFETY: a call has a program's arguments.
+        if unsafe { quick::passes(call.function, call.plan, call.args) } {
+            None
+        } else {
+            self.look_into(call)
         }
-        if let Some(subject) = call.subject.filter(|subject| self.is_too_new(call.function, subject)) {
-            self.warn(call.function, subject);
-        }
-        None
     }
 
-    #[cold]
-    fn warn(&self, function: F, subject: &Record) {
-        let (since, has_warned) = &self.versions[function as usize];
-        if !has_warned.swap(true, Relaxed) {
-            let [since, version] = [*since, subject.version.load(Relaxed)]
+    #[inline(never)]
+    fn look_into(&self, call: &Call) -> Option<i32> {
+        if let Some((used, fault)) = call.find_input(|used| Some((used, fault_of(call, used)?))) {
+            return Some(self.refuse(call, used, fault));
+        }
+        let subject = call.subject.filter(|subject| is_too_new(call.function, subject))?;
+        if !HAS_WARNED[call.function as usize].swap(true, Relaxed) {
+            let [since, version] = [call.plan.since, subject.version.load(Relaxed)]
                 .map(|version| format!("{}.{}", version / 10, version % 10));
             log::say(format_args!(
                 "check: warning: {} is from OpenCL {since}, but the device of {} has OpenCL {version}",
-                function.name(),
+                call.function.name(),
                 described(subject)
             ));
         }
+        None
     }
 
     #[cold]
@@ -259,41 +240,4 @@ impl Checker {
             }
         }
     }
-}
-
-/// Whether `examine` would find nothing, and no answer can hand the program an object.
-///
-/// # Safety
-/// `args` are a program's arguments to `function`.
-#[inline(never)]
-pub unsafe fn passes(function: F, args: &Args) -> bool {
-    let call = Call::new(function, args, &mut []);
-    let (first, object, others) = match (function.subject(), args) {
-        (Some(object), [handle, ..]) => (*handle as usize, object, !1),
-        _ => (call.find_input(u16::MAX, |used| Some(used.handle)).unwrap_or(0), Object::Event, u16::MAX),
-    };
-    let (Some(subject), Some(super::Observers { check: Some(checker), .. })) =
-        (objects::find(first), super::OBSERVERS.get())
-    else {
-        return false;
-    };
-    let platform = subject.platform.get();
-    is_held_as(subject, object)
-        && !checker.is_too_new(function, subject)
-        && call
-            .find_input(
-                others,
-                #[inline(always)]
-                |used| if is_sound(used, platform) { None } else { Some(()) },
-            )
-            .is_none()
-        && !positions(call.plan.new_handles).any(|at| args[at] != 0 && answers_with_objects(&call, at))
-}
-
-fn answers_with_objects(call: &Call, at: usize) -> bool {
-    let Kind::Answer(name) = call.kind(at) else { return false };
-    matches!(
-        shape_of(Type::Uint.narrow(call.args[usize::from(name)])),
-        Shape::One(Type::Handle(_)) | Shape::Many(Type::Handle(_))
-    )
 }

@@ -2,8 +2,7 @@
 
 use crate::api::F;
 use crate::observe::call::Call;
-
-use crate::observe::record::Interned;
+use crate::observe::interned::Interned;
 use crate::os::image;
 use crate::os::published::Chain;
 

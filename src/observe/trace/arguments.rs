@@ -1,15 +1,32 @@
 //! Writes a call's arguments by their kinds: the inputs before the call, and the outputs after it.
 
-use super::line::Snippet;
 use super::values::Writer;
 use crate::api::{Count, F, Kind, Type, shape_of};
-use crate::observe::call::{Array, Call, positions, property_words};
+use crate::observe::call::{Array, Call, property_words};
+use crate::text::Snippet;
 
 /// Of each text of a program, this many bytes are shown.
 const MAX_SOURCE: usize = 256;
 
-/// The parameters' names, each with what stands before and after it.
-pub type Keys = Vec<Snippet<32>>;
+/// A parameter, with its name and what stands before and after that.
+pub struct Key {
+    text: Snippet<32>,
+    at: u8,
+    kind: Kind,
+}
+
+/// A function's inputs and outputs.
+pub struct Keys {
+    inputs: Vec<Key>,
+    outputs: Vec<Key>,
+}
+
+impl Keys {
+    #[inline(always)]
+    pub fn has_outputs(&self, call: &Call) -> bool {
+        self.outputs.iter().any(|key| call.args[usize::from(key.at)] != 0)
+    }
+}
 
 pub fn keys(function: F, is_json: bool) -> Keys {
     let params = function.row().params;
@@ -22,36 +39,36 @@ pub fn keys(function: F, is_json: bool) -> Keys {
         } else {
             ", "
         };
-        Snippet::new(&if is_json {
+        let text = Snippet::new(&if is_json {
             [comma, "\"", param.name.text(), "\":"].concat()
         } else {
             [comma, param.name.text(), "="].concat()
-        })
+        });
+        Key { text, at: at as u8, kind: param.kind }
     };
-    params.iter().enumerate().map(key).collect()
+    let (outputs, inputs) = params.iter().enumerate().map(key).partition(|key| key.kind.is_output());
+    Keys { inputs, outputs }
 }
 
-impl<const JSON: bool> Writer<'_, JSON> {
+impl<const JSON: bool> Writer<JSON> {
     #[inline(always)]
     pub fn inputs(&mut self, call: &Call, keys: &Keys) {
-        for (at, ((param, key), word)) in
-            call.function.row().params.iter().zip(keys).zip(call.args).enumerate()
-        {
-            match param.kind {
-                _ if call.plan.outputs >> at & 1 != 0 => continue,
-                Kind::Value(kind) => {
-                    self.0.snippet(key);
-                    self.value(kind, *word);
+        for key in &keys.inputs {
+            self.0.snippet(&key.text);
+            match (key.kind, call.args[usize::from(key.at)]) {
+                (Kind::Value(kind), word) => self.value(kind, word),
+                (_, 0) => self.null(),
+                (Kind::List(element, count), _) => self.list(call, key.at.into(), element, count),
+                (Kind::Bytes, address) if call.function == F::clSetKernelArg => {
+                    self.kernel_argument(address as usize, call.args[2] as usize)
                 }
-                kind => {
-                    self.0.snippet(key);
-                    if *word == 0 { self.null() } else { self.input_behind(call, at, kind) }
-                }
+                (kind, _) => self.input_behind(call, key.at.into(), kind),
             }
             self.seam();
         }
     }
 
+    #[inline(always)]
     fn list(&mut self, call: &Call, at: usize, element: Type, count: Count) {
         match call.list(at, element, count) {
             Some(array) => self.array(array),
@@ -59,13 +76,10 @@ impl<const JSON: bool> Writer<'_, JSON> {
         }
     }
 
+    #[inline(never)]
     fn input_behind(&mut self, call: &Call, at: usize, kind: Kind) {
         let (args, address) = (call.args, call.args[at] as usize);
         match kind {
-            Kind::List(element, count) => self.list(call, at, element, count),
-            Kind::Bytes if call.function == F::clSetKernelArg => {
-                self.kernel_argument(address, args[at - 1] as usize)
-            }
             Kind::Bytes => self.bytes(address, args[at - 1] as usize),
             Kind::Ref(element) => {
                 Array { element, address, count: 1 }.values().for_each(|word| self.value(element, word))
@@ -98,8 +112,9 @@ impl<const JSON: bool> Writer<'_, JSON> {
 
     #[inline(always)]
     pub fn outputs(&mut self, call: &Call, keys: &Keys) {
-        for at in positions(call.plan.outputs) {
-            self.0.snippet(&keys[at]);
+        for key in &keys.outputs {
+            let at = usize::from(key.at);
+            self.0.snippet(&key.text);
             if call.args[at] == 0 {
                 self.null()
             } else {
@@ -109,6 +124,7 @@ impl<const JSON: bool> Writer<'_, JSON> {
         }
     }
 
+    #[inline(never)]
     fn output_behind(&mut self, call: &Call, at: usize) {
         match call.kind(at) {
             Kind::Errcode => self.status(call.status),

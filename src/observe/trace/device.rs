@@ -9,13 +9,13 @@ use super::{Tracer, View};
 use crate::api::{F, P, Type, constants::*, query};
 use crate::driver::Platform;
 use crate::observe::call::{Call, ask};
+use crate::observe::interned::Interned;
 use crate::observe::objects;
-use crate::observe::record::{HELD, Interned};
+use crate::observe::record::HELD;
 use crate::os::{self, contained, lock::Lock};
 use crate::text::Shown;
 use std::collections::{HashMap, VecDeque};
-use std::sync::Once;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub struct Command {
     event: usize,
@@ -47,8 +47,6 @@ struct State {
 
 pub struct DeviceTime {
     state: Lock<State>,
-    /// By function.
-    event_positions: Vec<Option<usize>>,
 }
 
 /// Pending commands are looked at after this many new ones, if the program does not wait sooner.
@@ -80,10 +78,7 @@ fn poll(event: usize) -> Option<Option<[u64; 3]>> {
 
 impl DeviceTime {
     pub fn new() -> Self {
-        Self {
-            state: Lock::new(State::default()),
-            event_positions: F::ALL.iter().map(|function| profiling::event_position(*function)).collect(),
-        }
+        Self { state: Lock::new(State::default()) }
     }
 
     pub fn before(&self, tracer: &Tracer, call: &mut Call, spare: &mut Spare) -> Option<i32> {
@@ -92,11 +87,7 @@ impl DeviceTime {
         if is_count || (call.plan.reference_change < 0 && call.function != F::clReleaseEvent) {
             self.collect(tracer, is_count);
         }
-        profiling::before(
-            call,
-            spare,
-            self.event_positions[call.function as usize].filter(|_| tracer.selects(call)),
-        )
+        profiling::before(call, spare, call.plan.event != 0 && tracer.place_of(call).is_some())
     }
 
     /// `time` is when the call began and ended, if it is traced.
@@ -107,8 +98,10 @@ impl DeviceTime {
         profiling::after(call, spare);
         let mut is_due = matches!(call.function, F::clFinish | F::clWaitForEvents);
         if let Some(command) = time.and_then(|time| self.command(tracer, call, time)) {
-            static AT_EXIT: Once = Once::new();
-            AT_EXIT.call_once(|| os::exit::early(collect_at_exit));
+            static HAS_HANDLER: AtomicBool = AtomicBool::new(false);
+            if !HAS_HANDLER.load(Relaxed) && !HAS_HANDLER.swap(true, Relaxed) {
+                os::exit::early(collect_at_exit);
+            }
             is_due = self.state.lock().is_some_and(|mut state| {
                 state.pending.entry(command.queue).or_default().push_back(command);
                 state.enqueued += 1;
@@ -123,7 +116,7 @@ impl DeviceTime {
     }
 
     fn command(&self, tracer: &Tracer, call: &Call, time: (u64, u64)) -> Option<Command> {
-        let at = self.event_positions[call.function as usize]?;
+        let at = Some(usize::from(call.plan.event)).filter(|at| *at != 0)?;
         let event = call.output(at, Type::Pointer).filter(|event| *event != 0)? as usize;
         let (platform, queue) = (call.platform?, call.subject?);
         if call.args[at] != 0 {
@@ -136,7 +129,7 @@ impl DeviceTime {
             .or(queue.parent.get())
             .map_or(0, |queue| queue.serial.load(Relaxed));
         let kernel = call.record(P::kernel).and_then(|kernel| kernel.title.get());
-        let bytes = tracer.functions[call.function as usize].moves.bytes(call);
+        let bytes = tracer.functions[call.function as usize].moves.bytes(call.args, false);
         Some(Command {
             event,
             function: call.function,

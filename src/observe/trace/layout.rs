@@ -3,12 +3,13 @@
 //! Every record starts with the separator that stands between it and the one before.
 
 use super::arguments::Keys;
-use super::line::{Line, Snippet};
+use super::line::Line;
 use super::threads::{Lane, Thread};
-use super::values::Writer;
+use super::values::{MAX_STRING, Writer};
+
 use crate::api::Type;
 use crate::observe::call::{Call, Intervention};
-use crate::text::Json;
+use crate::text::{Json, Snippet};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
@@ -42,7 +43,7 @@ pub fn duration(line: &mut Line, nanoseconds: u64) {
     };
     line.number(tenths / 10);
     line.push(".");
-    line.digits(tenths, 1);
+    line.number(tenths % 10);
     line.push(unit);
 }
 
@@ -67,6 +68,10 @@ impl Layout {
         })
     }
 
+    fn driver_key(self) -> &'static str {
+        if self == Self::Json { "driver" } else { "cat" }
+    }
+
     /// A driver's part of the head. `number` picks its colour.
     pub fn driver(self, name: &str, number: usize) -> String {
         match self {
@@ -74,13 +79,12 @@ impl Layout {
                 format!("\x1b[{}m{name}\x1b[0m ", [36, 32, 35, 33, 34, 96, 92, 95][number % 8])
             }
             Self::Text { has_colour: false } => format!("{name} "),
-            Self::Json => format!(",\"driver\":{}", Json(name.as_bytes())),
-            Self::Timeline => format!(",\"cat\":{}", Json(name.as_bytes())),
+            _ => format!(",\"{}\":{}", self.driver_key(), Json(name.as_bytes())),
         }
     }
 
-    /// A thread's part of the head.
-    pub fn ids(self, process: u32, thread: u32) -> Snippet<48> {
+    /// A thread's part of the head. Linux's ids have at most seven digits.
+    pub fn ids(self, process: u32, thread: u32) -> Snippet<32> {
         Snippet::new(&match self {
             Self::Text { .. } => format!(" {process}:{thread} "),
             Self::Json => format!(",\"pid\":{process},\"thread\":{thread}"),
@@ -104,7 +108,11 @@ impl Layout {
         line.snippet(head.name);
         line.owe(b'}');
         line.seam();
-        line.push(&head.lane.label);
+        if head.lane.label.len() <= 64 {
+            line.push(&head.lane.label)
+        } else {
+            self.long_label(line, head.lane)
+        }
         line.snippet(&head.thread.ids.get());
         line.seam();
         if self == Self::Json {
@@ -116,13 +124,25 @@ impl Layout {
         line.seam();
     }
 
-    #[inline(always)]
-    pub fn inputs(self, line: &mut Line, call: &Call, keys: &Keys) {
+    /// A label that needs seams of its own.
+    #[cold]
+    fn long_label(self, line: &mut Line, lane: &Lane) {
+        let out = Writer::<true>::on(line);
+        out.comma();
+        out.key(self.driver_key());
+        out.string(lane.name().as_bytes(), MAX_STRING);
+        out.seam();
+    }
+
+    /// Writes the record of a call as far as its inputs.
+    #[inline(never)]
+    pub fn opening(self, line: &mut Line, head: &Head, call: &Call, keys: &Keys) {
+        self.head(line, head);
         if self.is_json() {
-            Writer::<true>(line).inputs(call, keys);
+            Writer::<true>::on(line).inputs(call, keys);
         } else {
             line.push("(");
-            Writer::<false>(line).inputs(call, keys);
+            Writer::<false>::on(line).inputs(call, keys);
         }
     }
 
@@ -140,7 +160,7 @@ impl Layout {
     }
 
     /// Ends the record of a call that has returned. `time` is when it reached the driver and how long it took there.
-    #[inline(always)]
+    #[inline(never)]
     pub fn outcome(self, line: &mut Line, call: &Call, keys: &Keys, time: Option<(u64, u64)>) {
         let mark = match call.intervention {
             Some(Intervention::Refused) => Some("refused"),
@@ -149,16 +169,16 @@ impl Layout {
         };
         match self {
             Self::Text { has_colour } => {
-                text_outcome(Writer(line), call, keys, mark, time, has_colour && call.has_failed())
+                text_outcome(Writer::on(line), call, keys, mark, time, has_colour && call.has_failed())
             }
-            _ => self.json_outcome(Writer(line), call, keys, mark, time),
+            _ => self.json_outcome(Writer::on(line), call, keys, mark, time),
         }
     }
 
     #[inline(always)]
     fn json_outcome(
         self,
-        mut out: Writer<true>,
+        out: &mut Writer<true>,
         call: &Call,
         keys: &Keys,
         mark: Option<&str>,
@@ -183,7 +203,7 @@ impl Layout {
             out.0.push("true");
         }
         let (start, length) = time.unwrap_or_default();
-        self.json_end(out.0, start, Some(length));
+        self.json_end(&mut out.0, start, Some(length));
     }
 
     /// Ends a JSON record with its time. In a timeline, one with no length is an instant.
@@ -212,7 +232,7 @@ impl Layout {
 
 #[inline(always)]
 fn text_outcome(
-    mut out: Writer<false>,
+    out: &mut Writer<false>,
     call: &Call,
     keys: &Keys,
     mark: Option<&str>,
@@ -242,7 +262,7 @@ fn text_outcome(
     }
     if let Some((_, length)) = time {
         out.0.push(" <");
-        duration(out.0, length);
+        duration(&mut out.0, length);
         out.0.push(">");
     }
 }

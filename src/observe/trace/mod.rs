@@ -16,12 +16,16 @@ mod threads;
 mod timeline;
 mod values;
 
-use super::call::{Call, positions};
-use crate::api::{F, Type};
+pub use summary::Stopwatch;
+
+use super::call::Call;
+
+use crate::api::F;
 use crate::driver::{DRIVERS, Driver, Platform};
+use crate::text::Snippet;
 use crate::{log, os, settings};
 use layout::{Head, Layout};
-use line::{Line, Seam, Snippet};
+use line::{Line, Seam};
 use profiling::Spare;
 use sink::{Sink, Ticket};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -148,8 +152,13 @@ impl Tracer {
         Some(tracer)
     }
 
-    pub fn wants_success_of(&self, function: F) -> bool {
-        self.device.is_some() || (self.view != View::Errors && self.filter.has_function(function))
+    pub fn needs_to_precede(&self, function: F) -> bool {
+        self.device.is_some()
+            || (!matches!(self.view, View::Errors | View::Summary) && self.filter.has_function(function))
+    }
+
+    pub fn is_summary(&self) -> bool {
+        self.view == View::Summary
     }
 
     #[inline(always)]
@@ -202,8 +211,15 @@ impl Tracer {
         Head { name, thread, lane, start, elapsed: start.saturating_sub(self.epoch) }
     }
 
-    fn selects(&self, call: &Call) -> bool {
-        self.filter.has_function(call.function) && self.lane(self.thread(), call.platform).is_selected
+    /// Where a call belongs, if it is traced.
+    #[inline(always)]
+    fn place_of(&self, call: &Call) -> Option<(&'static Thread, &'static Lane)> {
+        if !self.filter.has_function(call.function) {
+            return None;
+        }
+        let thread = self.thread();
+        let lane = self.lane(thread, call.platform);
+        lane.is_selected.then_some((thread, lane))
     }
 
     /// Changes a call where the trace needs that, or gives the status with which to answer it here.
@@ -227,18 +243,11 @@ impl Tracer {
     /// Says whether the call is traced, and begins its record if it has one.
     #[inline(always)]
     fn take_off(&self, call: &Call, flight: &mut Flight) -> bool {
-        if !self.filter.has_function(call.function) {
-            return false;
+        flight.on = self.place_of(call);
+        if let Some((thread, lane)) = flight.on.filter(|_| self.view != View::Summary) {
+            self.open_record(call, flight, thread, lane);
         }
-        let thread = self.thread();
-        let lane = self.lane(thread, call.platform);
-        if lane.is_selected {
-            flight.on = Some((thread, lane));
-            if self.view != View::Summary {
-                self.open_record(call, flight, thread, lane);
-            }
-        }
-        lane.is_selected
+        flight.on.is_some()
     }
 
     /// Lays out a record as far as the inputs, and makes sure that it outlives a crash.
@@ -248,13 +257,11 @@ impl Tracer {
         let line = flight.line.insert(thread.take_line(flight.depth));
         let function = &self.functions[call.function as usize];
         let now = if self.view == View::Timeline { 0 } else { thread.clock.now() };
-        self.layout.head(line, &self.head(&function.name, thread, lane, now));
-        self.layout.inputs(line, call, &function.keys);
+        self.layout.opening(line, &self.head(&function.name, thread, lane, now), call, &function.keys);
         flight.inputs_end = line.end();
         if matches!(self.view, View::Calls | View::Json) {
             self.layout.in_flight(line);
-            let has_outputs = call.function.row().result != Type::Status
-                || positions(call.plan.outputs).any(|at| call.args[at] != 0);
+            let has_outputs = !call.plan.returns_status || function.keys.has_outputs(call);
             self.sink.reserve(line, if has_outputs { 160 } else { 32 }, &mut flight.ticket);
             if let (None, Some(slot)) = (&flight.ticket, thread.slots.get(flight.depth)) {
                 self.sink.watch(thread, now);
@@ -291,7 +298,7 @@ impl Tracer {
                 lane.tallies[index].count(
                     flight.end - flight.start,
                     call.has_failed(),
-                    self.functions[index].moves.bytes(call),
+                    self.functions[index].moves.bytes(call.args, call.has_failed()),
                 );
             }
             (View::Errors, _) if call.has_failed() && self.take_off(call, flight) => {

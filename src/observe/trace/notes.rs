@@ -8,10 +8,9 @@ use crate::api::{F, P, constants::*, query};
 use crate::driver::Platform;
 use crate::observe::call::{Call, ask, ask_handles};
 use crate::observe::tracking;
-use crate::os::contained;
+use crate::os::{contained, published::Published};
 use crate::text::Shown;
 use std::ffi::{CStr, c_char};
-use std::sync::OnceLock;
 
 /// A note's text is cut after this many bytes.
 const MAX_NOTE: usize = 64 << 10;
@@ -22,7 +21,7 @@ pub enum Field<'a> {
     Number(u64),
 }
 
-impl<const JSON: bool> Writer<'_, JSON> {
+impl<const JSON: bool> Writer<JSON> {
     fn fields(&mut self, fields: &[(&str, Field)]) {
         for (index, (name, field)) in fields.iter().enumerate() {
             if index > 0 {
@@ -54,7 +53,7 @@ impl Tracer {
         }
         self.layout.head(&mut line, &self.head(&self.layout.name(&format!("({title})")), thread, lane, now));
         if self.layout.is_json() {
-            let mut out = Writer::<true>(&mut line);
+            let out = Writer::<true>::on(&mut line);
             out.fields(fields);
             if let Some(text) = text {
                 out.seam();
@@ -68,7 +67,7 @@ impl Tracer {
             self.layout.json_end(&mut line, now, None);
         } else {
             line.push(if fields.is_empty() { "" } else { " " });
-            Writer::<false>(&mut line).fields(fields);
+            Writer::<false>::on(&mut line).fields(fields);
             let text = text.unwrap_or_default().trim_ascii_end();
             for part in
                 text[..text.len().min(MAX_NOTE)].split(|byte| *byte == b'\n').filter(|_| !text.is_empty())
@@ -137,8 +136,8 @@ type Notify = unsafe extern "C-unwind" fn(*const c_char, usize, usize, usize);
 
 /// The programs' callbacks that have a listener in front of them. The listener's own address says which
 /// one it stands for, so the program's `user_data` goes through untouched and nothing needs freeing.
-static CALLBACKS: [OnceLock<(usize, &Platform)>; LISTENERS.len()] =
-    [const { OnceLock::new() }; LISTENERS.len()];
+static CALLBACKS: [Published<(usize, &Platform)>; LISTENERS.len()] =
+    [const { Published::none() }; LISTENERS.len()];
 
 macro_rules! listeners {
     ($($which:literal)*) => { [$(listen::<$which>),*] };
@@ -175,7 +174,7 @@ pub fn listen_in(call: &mut Call) -> Option<()> {
     let (at, platform) = (call.function.position(P::pfn_notify)?, call.platform?);
     let callback = Some(call.args[at] as usize).filter(|callback| *callback != 0)?;
     let is_ours = |known: &(usize, &Platform)| known.0 == callback && known.1.handle == platform.handle;
-    let which = CALLBACKS.iter().position(|slot| is_ours(slot.get_or_init(|| (callback, platform))))?;
-    call.passed[at] = LISTENERS[which] as usize as u64;
+    let which = CALLBACKS.iter().position(|slot| is_ours(slot.get_or_keep((callback, platform))))?;
+    call.swap = Some((at, LISTENERS[which] as usize as u64));
     Some(())
 }

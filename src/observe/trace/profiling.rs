@@ -1,10 +1,12 @@
 //! For `CLMUX_TRACE_DEVICE`: makes every queue profile and every command give an event, and hides both
 //! from the program.
 
-use crate::api::{F, P, Type, constants::*, query};
+use crate::api::{F, Type, constants::*, query};
+use crate::dispatch;
 use crate::observe::call::{Array, Call, ask, properties, property_words};
+use crate::observe::interned::Interned;
 use crate::observe::objects;
-use crate::observe::record::{HELD, HIDES_PROFILING, Interned};
+use crate::observe::record::{HELD, HIDES_PROFILING};
 
 /// What is lent to the driver for one call.
 #[derive(Default)]
@@ -12,11 +14,6 @@ pub struct Spare {
     pub event: usize,
     /// The properties that a new queue gets, if they are not the program's.
     properties: Option<Vec<u64>>,
-}
-
-/// The position of the event of a call that enqueues a command.
-pub fn event_position(function: F) -> Option<usize> {
-    function.position(P::event).filter(|_| function.name().starts_with("clEnqueue"))
 }
 
 /// The program's property list, with its closing zero if it has one.
@@ -42,20 +39,20 @@ fn add_profiling(call: &mut Call, spare: &mut Spare) {
         let bits = *bits;
         words.push(0);
         let words = spare.properties.insert(words);
-        call.passed[2] = if is_list { words.as_ptr() as u64 } else { bits };
+        call.swap = Some((2, if is_list { words.as_ptr() as u64 } else { bits }));
     }
 }
 
 /// Changes a call before the driver gets it, or gives the status with which to answer it here.
-pub fn before(call: &mut Call, spare: &mut Spare, event_at: Option<usize>) -> Option<i32> {
+pub fn before(call: &mut Call, spare: &mut Spare, needs_event: bool) -> Option<i32> {
     let hiding = call.subject.filter(|subject| subject.has(HIDES_PROFILING));
-    match (call.function, event_at) {
+    match (call.function, needs_event.then_some(usize::from(call.plan.event))) {
         // This one must fail without an event.
         (F::clEnqueueMarker, _) => {}
-        (_, Some(at)) if call.args[at] == 0 => call.passed[at] = &raw mut spare.event as u64,
+        (_, Some(at)) if call.args[at] == 0 => call.swap = Some((at, &raw mut spare.event as u64)),
         (F::clGetEventProfilingInfo, _) => return hiding.map(|_| CL_PROFILING_INFO_NOT_AVAILABLE),
         (F::clGetCommandQueueInfo, _) if call.args[1] as u32 == CL_QUEUE_PROPERTIES_ARRAY => {
-            let given = hiding?.properties.get()?;
+            let given = call.subject?.properties.get()?;
             // A driver that does not know the query says so itself.
             query::bytes(ask(call.function, [call.args[0], call.args[1]])).ok()?;
             // SAFETY: the program's promise about its buffer.
@@ -64,7 +61,7 @@ pub fn before(call: &mut Call, spare: &mut Spare, event_at: Option<usize>) -> Op
                     given.bytes(),
                     call.args[2] as usize,
                     call.args[3] as usize,
-                    call.passed[4] as usize,
+                    call.passed(4) as usize,
                 )
             });
         }
@@ -79,6 +76,23 @@ pub fn before(call: &mut Call, spare: &mut Spare, event_at: Option<usize>) -> Op
     None
 }
 
+/// Follows the program's own switching of a queue's properties, after which the queue still has to profile.
+fn keep_profiling(call: &Call) -> Option<()> {
+    let (queue, &[handle, properties, enable, old]) = (call.subject?, call.args) else { return None };
+    if let Some(bits) = call.output(3, Type::Ulong).filter(|_| queue.has(HIDES_PROFILING)) {
+        // SAFETY: the driver has just written the old properties there.
+        unsafe { (old as *mut u64).write_unaligned(bits & !CL_QUEUE_PROFILING_ENABLE) };
+    }
+    if properties & CL_QUEUE_PROFILING_ENABLE != 0 {
+        // SAFETY: the driver has just accepted this call on this queue.
+        let switch_on = || unsafe {
+            call.function.invoke(dispatch::below(call.function), &[handle, CL_QUEUE_PROFILING_ENABLE, 1, 0])
+        };
+        queue.set(HIDES_PROFILING, enable as u32 == 0 && switch_on() as i32 == CL_SUCCESS);
+    }
+    Some(())
+}
+
 /// Takes our part out of what a successful call has given the program.
 pub fn after(call: &Call, spare: &Spare) -> Option<()> {
     if spare.properties.is_some() {
@@ -90,6 +104,9 @@ pub fn after(call: &Call, spare: &Spare) -> Option<()> {
             .set(Some(Interned::new(&given.into_iter().flat_map(u64::to_ne_bytes).collect::<Vec<u8>>())));
         queue.set(HIDES_PROFILING, true);
         return Some(());
+    }
+    if call.function == F::clSetCommandQueueProperty {
+        return keep_profiling(call);
     }
     let (subject, &[_, name, _, value, _]) = (call.subject?, call.args) else { return None };
     let answer = |element| Array { element, address: value as usize, count: 1 }.values().next();

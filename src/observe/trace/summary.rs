@@ -1,11 +1,13 @@
 //! The `summary` view: counts while the program runs, and a table when it ends.
 
-use super::filter::LOADER;
 use super::layout;
 use super::line::Line;
-use super::threads::THREADS;
-use crate::api::{Count, F, P, Type, constants::CL_IMAGE_ELEMENT_SIZE, query};
-use crate::observe::call::{Call, ask};
+use super::threads::{THREADS, Thread};
+use crate::api::{Args, F, P, Type, constants::CL_IMAGE_ELEMENT_SIZE, query};
+use crate::observe::call::{Array, Call, ask};
+use crate::observe::tracking;
+
+use crate::os::contained;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -79,23 +81,65 @@ impl Moves {
     }
 
     #[inline(always)]
-    pub fn bytes(self, call: &Call) -> u64 {
+    pub fn bytes(self, args: &Args, has_failed: bool) -> u64 {
         match self {
-            _ if call.has_failed() => 0,
+            _ if has_failed => 0,
             Self::Nothing => 0,
-            Self::Size(at) => call.args[at],
-            Self::Region(at, image) => region_bytes(call, at, image),
+            Self::Size(at) => args[at],
+            Self::Region(at, image) => region_bytes(args, at, image),
         }
     }
 }
 
-fn region_bytes(call: &Call, at: usize, image: Option<usize>) -> u64 {
+#[inline(never)]
+fn region_bytes(args: &Args, at: usize, image: Option<usize>) -> u64 {
     let pixel = image.map_or(1, |image| {
-        query::number::<usize>(ask(F::clGetImageInfo, [call.args[image], CL_IMAGE_ELEMENT_SIZE.into()]))
+        query::number::<usize>(ask(F::clGetImageInfo, [args[image], CL_IMAGE_ELEMENT_SIZE.into()]))
             .unwrap_or(0)
     });
-    let region = call.list(at, Type::Size, Count::Fixed(3)).filter(|region| region.address != 0);
-    region.map_or(0, |region| region.values().fold(pixel as u64, u64::saturating_mul))
+    let region = Array { element: Type::Size, address: args[at] as usize, count: 3 };
+    if region.address == 0 { 0 } else { region.values().fold(pixel as u64, u64::saturating_mul) }
+}
+
+/// Times a call that takes the short way.
+pub struct Stopwatch {
+    thread: &'static Thread,
+    tally: &'static Tally,
+    moves: Moves,
+    start: u64,
+}
+
+impl Stopwatch {
+    /// Fills `place`, if the call is traced.
+    #[inline(never)]
+    pub fn start(place: &mut Option<Self>, function: F, args: &Args) {
+        contained(
+            #[inline(always)]
+            || {
+                let tracer = crate::observe::tracer()?;
+                let (thread, lane) =
+                    tracer.place_of(tracking::identify(&mut Call::new(function, args, 0)))?;
+                let (tally, moves) =
+                    (&lane.tallies[function as usize], tracer.functions[function as usize].moves);
+                *place = Some(Self { thread, tally, moves, start: thread.clock.now() });
+                Some(())
+            },
+        );
+    }
+
+    #[inline(never)]
+    pub fn stop(&self, args: &Args, has_failed: bool) {
+        contained(
+            #[inline(always)]
+            || {
+                self.tally.count(
+                    self.thread.clock.now() - self.start,
+                    has_failed,
+                    self.moves.bytes(args, has_failed),
+                )
+            },
+        );
+    }
 }
 
 /// Tallies by driver and by what they count.
@@ -148,9 +192,7 @@ pub fn calls() -> Rows {
         for (function, tally) in
             F::ALL.iter().zip(&lane.tallies).filter(|(_, tally)| tally.calls.load(Relaxed) > 0)
         {
-            rows.entry((lane.driver.map_or(LOADER, |driver| &driver.name), function.name().into()))
-                .or_default()
-                .merge(tally);
+            rows.entry((lane.name(), function.name().into())).or_default().merge(tally);
         }
     }
     rows

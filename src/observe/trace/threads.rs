@@ -2,11 +2,12 @@
 //! are only as many entries as there were threads at once.
 
 use super::crash::Slot;
-use super::line::{Line, Snippet};
+use super::line::Line;
 use super::summary::Tally;
 use crate::driver::Driver;
 use crate::os::published::Chain;
 use crate::os::{ThreadEnd, clock::Clock, sanitizer};
+use crate::text::Snippet;
 use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::*};
@@ -21,6 +22,12 @@ pub struct Lane {
     pub tallies: Box<[Tally]>,
 }
 
+impl Lane {
+    pub fn name(&self) -> &'static str {
+        self.driver.map_or(super::filter::LOADER, |driver| &driver.name)
+    }
+}
+
 /// How deep calls may nest, through callbacks, before a crash no longer shows the innermost ones.
 const DEPTH: usize = 8;
 
@@ -31,7 +38,7 @@ pub struct Thread {
     pub slots: [Slot; DEPTH],
     // The rest is for the thread itself.
     pub id: Cell<u32>,
-    pub ids: Cell<Snippet<48>>,
+    pub ids: Cell<Snippet<32>>,
     pub clock: Clock,
     pub depth: Cell<usize>,
     /// When it last made sure of the stream and the signal handlers.

@@ -67,7 +67,7 @@ impl Tracer {
     fn event(&self, phase: &str, name: &[u8], track: u32, rest: impl FnOnce(&mut Writer<true>)) {
         let mut line = Line::default();
         line.push(",\n");
-        Writer::<true>(&mut line).between(*b"{}", |out| {
+        Writer::<true>::on(&mut line).between(*b"{}", |out| {
             out.0.push(format!("\"ph\":\"{phase}\",\"pid\":{},\"tid\":{track},\"name\":", os::process_id()));
             out.string(name, MAX_STRING);
             out.seam();
@@ -100,7 +100,7 @@ impl Tracer {
         let time = |out: &mut Writer<true>, key: &str, nanoseconds| {
             out.comma();
             out.key(key);
-            super::layout::thousandths(out.0, nanoseconds);
+            super::layout::thousandths(&mut out.0, nanoseconds);
         };
         self.event("X", command.name(), place.track, |out| {
             out.0.push(",\"cat\":\"device\"");

@@ -1,12 +1,13 @@
 //! Writes one value by its type. The same code writes text for people and, with `JSON`, for programs.
 
-use super::line::{Line, Snippet};
+use super::line::Line;
+
 use crate::api::constants::Group;
 use crate::api::{Object, Shape, Type, constant, query, status_name};
 use crate::observe::call::{Array, properties};
 use crate::observe::objects;
 use crate::observe::record::{NOUNS, Record};
-use crate::text::{self, Context};
+use crate::text::{self, Context, Snippet};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Strings are cut after this many bytes.
@@ -25,9 +26,17 @@ static NOUN_SNIPPETS: [Snippet<16>; NOUNS.len()] = {
     snippets
 };
 
-pub struct Writer<'a, const JSON: bool>(pub &'a mut Line);
+#[repr(transparent)]
+pub struct Writer<const JSON: bool>(pub Line);
 
-impl<const JSON: bool> Writer<'_, JSON> {
+impl<const JSON: bool> Writer<JSON> {
+    /// A view of the line itself. Through a second pointer, its length could not stay in a register.
+    #[inline(always)]
+    pub fn on(line: &mut Line) -> &mut Self {
+        // SAFETY: the type is transparent.
+        unsafe { &mut *std::ptr::from_mut(line).cast() }
+    }
+
     #[inline(always)]
     pub fn either(&mut self, text: &'static str, json: &'static str) {
         self.0.push(if JSON { json } else { text });
@@ -61,6 +70,8 @@ impl<const JSON: bool> Writer<'_, JSON> {
     pub fn between(&mut self, [opener, closer]: [u8; 2], inside: impl FnOnce(&mut Self)) {
         self.0.push([opener]);
         self.0.owe(closer);
+        // A key and a name can each be long, and must not have to share a piece.
+        self.seam();
         inside(self);
         self.seam();
         self.0.close();
@@ -78,6 +89,7 @@ impl<const JSON: bool> Writer<'_, JSON> {
     }
 
     /// The inside of a quoted string.
+    #[inline(never)]
     fn characters(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             let plain = text::plain_length(if JSON { &bytes[..bytes.len().min(64)] } else { bytes });
@@ -90,8 +102,11 @@ impl<const JSON: bool> Writer<'_, JSON> {
                 bytes = rest;
             } else if plain == 0 {
                 let other = bytes.iter().take_while(|byte| text::plain_length(&[**byte]) == 0).count();
-                let _ =
-                    text::escape(&bytes[..other], if JSON { Context::Json } else { Context::Quoted }, self.0);
+                let _ = text::escape(
+                    &bytes[..other],
+                    if JSON { Context::Json } else { Context::Quoted },
+                    &mut self.0,
+                );
                 bytes = &bytes[other..];
             }
         }
@@ -119,7 +134,7 @@ impl<const JSON: bool> Writer<'_, JSON> {
         self.string(bytes, limit);
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn pointer(&mut self, address: u64) {
         if address == 0 {
             return self.null();
@@ -130,26 +145,28 @@ impl<const JSON: bool> Writer<'_, JSON> {
         });
     }
 
-    #[inline]
-    pub fn object(&mut self, record: &Record) {
-        self.word(|out| {
-            out.0.snippet(&NOUN_SNIPPETS[usize::from(record.noun.load(Relaxed)) % NOUNS.len()]);
-            out.0.push("#");
-            out.0.number(record.serial.load(Relaxed));
-            if let Some(title) = record.title.get() {
-                out.either(" \"", " \\\"");
-                out.seam();
-                if title.is_plain {
-                    out.0.push(title.bytes())
-                } else {
-                    out.characters(title.bytes())
+    #[inline(always)]
+    fn object(&mut self, record: &Record) {
+        self.word(
+            #[inline(always)]
+            |out| {
+                out.0.snippet(&NOUN_SNIPPETS[usize::from(record.noun.load(Relaxed)) % NOUNS.len()]);
+                out.0.push("#");
+                out.0.number(record.serial.load(Relaxed));
+                if let Some(title) = record.title.get() {
+                    out.either(" \"", " \\\"");
+                    out.seam();
+                    match &title.plain {
+                        Some(plain) => out.0.snippet(plain),
+                        None => out.characters(title.bytes()),
+                    }
+                    out.either("\"", "\\\"");
                 }
-                out.either("\"", "\\\"");
-            }
-        });
+            },
+        );
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn handle(&mut self, handle: u64) {
         match objects::find(handle as usize) {
             Some(record) => self.object(record),
@@ -164,13 +181,14 @@ impl<const JSON: bool> Writer<'_, JSON> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn status(&mut self, status: i32) {
-        if status == 0 {
-            self.either("CL_SUCCESS", "\"CL_SUCCESS\"")
-        } else {
-            self.named(status_name(status), status)
-        }
+        if status == 0 { self.either("CL_SUCCESS", "\"CL_SUCCESS\"") } else { self.error(status) }
+    }
+
+    #[inline(never)]
+    fn error(&mut self, status: i32) {
+        self.named(status_name(status), status)
     }
 
     fn constant(&mut self, value: u64) {
@@ -214,6 +232,7 @@ impl<const JSON: bool> Writer<'_, JSON> {
         }
     }
 
+    #[inline(never)]
     fn other_value(&mut self, kind: Type, value: u64) {
         match kind {
             Type::Byte | Type::Uint | Type::Size | Type::Ulong | Type::Handle(_) => self.value(kind, value),
@@ -221,7 +240,9 @@ impl<const JSON: bool> Writer<'_, JSON> {
             Type::Int => self.0.signed((value as i32).into()),
             Type::Float => match f32::from_bits(value as u32) {
                 // Only a sampler's levels of detail are floats. `std`'s formatting of them would add 30 KB.
-                float @ 0.0..1e9 => super::layout::thousandths(self.0, (f64::from(float) * 1e3 + 0.5) as u64),
+                float @ 0.0..1e9 => {
+                    super::layout::thousandths(&mut self.0, (f64::from(float) * 1e3 + 0.5) as u64)
+                }
                 _ => self.pointer(value),
             },
             Type::Bool => self.named(["CL_FALSE", "CL_TRUE"].get(value as usize).copied(), value as i32),
@@ -258,30 +279,59 @@ impl<const JSON: bool> Writer<'_, JSON> {
     #[inline(always)]
     pub fn items<T>(
         &mut self,
-        items: impl Iterator<Item = T>,
+        mut items: impl Iterator<Item = T>,
         count: usize,
         mut item: impl FnMut(&mut Self, T),
     ) {
-        self.between(*b"[]", |out| {
-            for (index, next) in items.take(MAX_ITEMS).enumerate() {
-                if index > 0 {
-                    out.comma();
+        self.between(
+            *b"[]",
+            #[inline(always)]
+            |out| {
+                let mut index = 0;
+                while index < MAX_ITEMS
+                    && let Some(next) = items.next()
+                {
+                    if index > 0 {
+                        out.comma();
+                    }
+                    item(out, next);
+                    index += 1;
                 }
-                item(out, next);
-            }
-            if count > MAX_ITEMS {
-                out.comma();
-                out.word(|out| {
-                    out.0.push("...[");
-                    out.0.number((count - MAX_ITEMS) as u64);
-                    out.0.push(" more]");
-                });
-            }
+                if count > MAX_ITEMS {
+                    out.comma();
+                    out.more(count - MAX_ITEMS);
+                }
+            },
+        );
+    }
+
+    #[inline(never)]
+    fn more(&mut self, count: usize) {
+        self.word(|out| {
+            out.0.push("...[");
+            out.0.number(count as u64);
+            out.0.push(" more]");
         });
     }
 
     pub fn array(&mut self, array: Array) {
-        self.items(array.values(), array.count, |out, word| out.value(array.element, word));
+        // The commonest types get loops of their own.
+        match array.element {
+            Type::Size => self.array_of(Type::Size, array),
+            Type::Handle(object) => self.array_of(Type::Handle(object), array),
+            other => self.array_of(other, array),
+        }
+    }
+
+    #[inline(always)]
+    fn array_of(&mut self, element: Type, array: Array) {
+        let array = Array { element, ..array };
+        self.items(
+            array.values(),
+            array.count,
+            #[inline(always)]
+            |out, word| out.value(element, word),
+        );
     }
 
     pub fn properties(&mut self, words: Array) {
@@ -328,6 +378,7 @@ impl<const JSON: bool> Writer<'_, JSON> {
     }
 
     /// A value of unknown type: a number in hexadecimal if it has a number's size, or else its bytes.
+    #[inline(never)]
     pub fn bytes(&mut self, address: usize, size: usize) {
         let bytes = Array { element: Type::Byte, address, count: size.min(MAX_ITEMS) };
         self.word(|out| {
@@ -349,12 +400,12 @@ impl<const JSON: bool> Writer<'_, JSON> {
     }
 
     /// A kernel's argument: the object that it is, or else its bytes.
+    #[inline(never)]
     pub fn kernel_argument(&mut self, address: usize, size: usize) {
-        let handle =
-            Array { element: Type::Pointer, address, count: usize::from(size == size_of::<usize>()) }
-                .values()
-                .next();
-        match handle.and_then(|handle| objects::find(handle as usize)) {
+        let word = Array { element: Type::Pointer, address, count: usize::from(size == size_of::<usize>()) }
+            .values()
+            .next();
+        match word.and_then(|handle| objects::find(handle as usize)) {
             Some(record) if matches!(record.object(), Object::Mem | Object::Sampler | Object::Queue) => {
                 self.object(record)
             }
@@ -374,6 +425,61 @@ impl<const JSON: bool> Writer<'_, JSON> {
             }
             Shape::Pairs(word) => self.properties(Array::within(word, address, size)),
             _ => self.bytes(address, size),
+        }
+    }
+}
+
+#[cfg(all(test, feature = "command"))]
+mod tests {
+    use super::*;
+    use crate::api::constants::*;
+    use crate::os::mapping::INDIVISIBLE;
+
+    /// Copies pieces as the sink does, and parses what a kill after each would leave.
+    fn copy(line: &mut Line, from: usize, file: &mut Vec<u8>) {
+        let result = line.in_pieces(from, file.len(), |at, piece| {
+            assert!(piece.len() <= INDIVISIBLE);
+            file.resize(file.len().max(at + piece.len()), b' ');
+            file[at..][..piece.len()].copy_from_slice(piece);
+            serde_json::from_slice::<serde_json::Value>(file).map(drop)
+        });
+        assert!(result.is_ok() && file.trim_ascii_end() == line.bytes(), "{}", file.escape_ascii());
+    }
+
+    #[test]
+    fn json_is_valid_after_every_piece_of_a_record_and_of_its_completion() {
+        let text =
+            b"plain \"quoted\" \x1b\xff\n and then a run of plain text that is longer than any piece may be"
+                .repeat(4);
+        let numbers = [u64::MAX; 40];
+        let longest =
+            NAMED.iter().max_by_key(|named| named.name.text().len()).map_or(0, |named| named.value.into());
+        let long_names = [CL_PLATFORM_COMMAND_BUFFER_CAPABILITIES_KHR.into(), 1, longest, u64::MAX, 0];
+        for (before, after) in (0..300).flat_map(|before| [0, 30, 70, 300].map(|after| (before, after))) {
+            let (mut line, mut file) = (Line::default(), Vec::new());
+            let out = Writer::<true>::on(&mut line);
+            out.0.push("[");
+            out.0.owe(b']');
+            out.string(&text[..before], MAX_STRING);
+            out.comma();
+            out.array(Array { element: Type::Ulong, address: numbers.as_ptr() as usize, count: before % 40 });
+            out.comma();
+            out.0.push("\"as long as a parameter's key\",");
+            out.properties(Array { element: Type::Ulong, address: long_names.as_ptr() as usize, count: 5 });
+            out.seam();
+            let inputs = out.0.end();
+            out.comma();
+            out.name("a tail that stands here while the call is in flight");
+            out.0.close();
+            out.seam();
+            copy(&mut out.0, 0, &mut file);
+
+            out.0.rewind(inputs);
+            out.comma();
+            out.string(&text[text.len() - after..], MAX_STRING);
+            out.0.close();
+            out.seam();
+            copy(&mut out.0, inputs.at, &mut file);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! An answer's bytes as readable JSON, and back. What does not come back the same is kept as bytes.
+//! An answer's bytes as readable JSON, and back. A string ends at its NUL; what does not fit its type is kept as bytes.
 
 use crate::api::constants::{Group, NAMED};
 use crate::api::{Shape, Type, constant, query, shape_of, status_name, status_named};

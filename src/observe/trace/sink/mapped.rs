@@ -16,8 +16,12 @@ use std::io::Result;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// A region grows with what has been written, so that a crash leaves few blanks after a short trace.
-const MAX_REGION: u64 = 256 << 10;
+/// A region grows with what has been written, so that a crash leaves few blanks after a short trace. Larger ones make
+/// the kernel take large free blocks, which a virtual machine has often given back to its host, and is slow to regain.
+const MAX_REGION: u64 = 128 << 10;
+
+/// More than one claim ever adds, even for the longest record.
+const MAX_BLANKS: u64 = 2 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
@@ -43,7 +47,6 @@ pub struct Region {
     /// How often the file has been emptied under us.
     truncations: u32,
     is_trimmed: bool,
-    blanks: Vec<u8>,
 }
 
 impl Region {
@@ -67,20 +70,17 @@ impl Region {
             self.cursor = if size == 0 { opener.len() as i64 - 1 } else { start };
         }
 
-        let spare = if self.is_trimmed { 0 } else { (self.claimed / 4).clamp(512, MAX_REGION) };
-        let end = (self.cursor + needed as i64 + spare as i64).max(size + opener.len() as i64);
+        // The file ends at a multiple of the step, which lets the kernel cache it in large blocks.
+        let step =
+            if self.is_trimmed { 1 } else { (self.claimed / 8).next_power_of_two().clamp(512, MAX_REGION) };
+        let least = (self.cursor + (needed + framing.closer.len()) as i64) as u64 + step / 2;
+        let end = (least.next_multiple_of(step) as i64 - framing.closer.len() as i64)
+            .max(size + opener.len() as i64);
         // A long write can be cut short by a kill. An array stays closed meanwhile, and its bracket moves afterwards.
         let moves_closer = !framing.opener.is_empty() && start < size;
         let (from, closer) = if moves_closer { (size, &b"   "[..]) } else { (start, framing.closer) };
         let length = (end - from) as usize;
-        self.blanks.resize(self.blanks.len().max(length + closer.len()), b' ');
-        // The buffer is all blanks between calls.
-        let text = &mut self.blanks[..length + closer.len()];
-        text[..opener.len()].copy_from_slice(opener);
-        text[length..].copy_from_slice(closer);
-        let result = file.write_all_at(text, from as u64);
-        text[..opener.len()].fill(b' ');
-        text[length..].fill(b' ');
+        let result = mapping::write_blanks(file, from as u64, opener, length - opener.len(), closer);
         if result.is_err() {
             // Back to the last whole state, which needs no new space.
             let old_closer = if start < size { framing.closer } else { b"" };
@@ -106,90 +106,99 @@ impl Region {
     }
 
     #[inline(always)]
-    fn put(&mut self, target: Target, offset: i64, bytes: &[u8]) -> Result<()> {
-        let hidden = (target.framing.opener.len() as i64 - offset).max(0);
-        let (offset, bytes) = ((offset + hidden) as u64, &bytes[hidden as usize..]);
-        let at_once = target.framing.is_json && bytes.len() <= INDIVISIBLE;
-        if self.mapping.as_mut().is_some_and(|mapping| mapping.put(offset, bytes, at_once)) {
+    fn put(&mut self, target: Target, offset: i64, bytes: &[u8], at_once: bool) -> Result<()> {
+        let is_whole = offset >= target.framing.opener.len() as i64;
+        if is_whole && self.mapping.as_mut().is_some_and(|mapping| mapping.put(offset as u64, bytes, at_once))
+        {
             return Ok(());
         }
         put_by_call(target, offset, bytes)
     }
 
-    /// Copies `line` from byte `from` on, over a record that is `old_length` long. JSON goes piece by
-    /// piece, each with the closers that make the record valid so far.
+    /// Copies `line` from byte `from` on, over a record that is `old_length` long.
+    #[inline(always)]
     fn copy(
         &mut self,
         target: Target,
         start: i64,
-        line: &Line,
-        mut from: usize,
-        mut old_length: usize,
+        line: &mut Line,
+        from: usize,
+        old_length: usize,
     ) -> Result<()> {
-        const BLANKS: u64 = u64::from_ne_bytes([b' '; 8]);
-        let cuts = if target.framing.is_json { line.cuts() } else { &[] };
-        for index in 0..=cuts.len() {
-            let cut = cuts.get(index).copied().unwrap_or(line.end());
-            if cut.at <= from {
-                continue;
-            }
-            let text = &line.bytes()[from..cut.at];
-            let closers = (u64::BITS - cut.closers.leading_zeros()).div_ceil(8);
-            let length = (text.len() + closers as usize).max(old_length.saturating_sub(from));
-            let mut piece;
-            let piece = if length == text.len() || length > INDIVISIBLE {
-                text
-            } else {
-                piece = [b' '; INDIVISIBLE + 8];
-                piece[..text.len()].copy_from_slice(text);
-                piece[text.len()..][..8]
-                    .copy_from_slice(&(cut.closers | BLANKS.unbounded_shl(8 * closers)).to_le_bytes());
-                &piece[..length]
-            };
-            self.put(target, start + from as i64, piece)?;
-            (from, old_length) = (cut.at, 0);
+        if target.framing.is_json {
+            return self.copy_json(target, start, line, from, old_length);
         }
-        Ok(())
+        let text = if old_length > line.len() { line.tail(from, old_length) } else { &line.bytes()[from..] };
+        self.put(target, start + from as i64, text, false)
+    }
+
+    #[inline(never)]
+    fn copy_json(
+        &mut self,
+        target: Target,
+        start: i64,
+        line: &mut Line,
+        from: usize,
+        old_length: usize,
+    ) -> Result<()> {
+        line.in_pieces(
+            from,
+            old_length,
+            #[inline(always)]
+            |at, piece| self.put(target, start + at as i64, piece, piece.len() <= INDIVISIBLE),
+        )
+    }
+
+    /// Where a record of `needed` bytes would start. A copy that crosses into another page can be cut in
+    /// two, so JSON moves on to that page.
+    #[inline(always)]
+    fn next_start(&self, target: Target, needed: i64) -> i64 {
+        let page = PAGE as i64;
+        let left = page - (self.cursor & (page - 1));
+        let skips = target.framing.is_json && left < needed && needed <= page / 2 && self.cursor > 0;
+        self.cursor + if skips { left } else { 0 }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn make_room(&mut self, target: Target, needed: i64) -> Result<()> {
+        target.output.with_file(|file| {
+            mapping::exclusively(file, || self.claim(file, target.framing, needed as usize))
+        })
     }
 
     /// Appends a record, leaves `more` bytes after it, and says where it starts.
-    pub fn add(&mut self, target: Target, line: &Line, more: usize) -> Result<i64> {
-        let needed = (line.bytes().len() + more) as i64;
-        // A copy that crosses into another page can be cut in two, so a JSON record starts on a new one.
-        let page = PAGE as i64;
-        let gap = |cursor: i64| {
-            Some(page - cursor % page)
-                .filter(|left| target.framing.is_json && *left < needed && needed <= page / 2 && cursor > 0)
-                .unwrap_or(0)
-        };
-        while self.cursor + gap(self.cursor) + needed > self.end
-            || self.mapping.is_none()
-            || mapping::was_cut()
-        {
-            let needed = (needed + gap(self.cursor)) as usize;
-            target
-                .output
-                .with_file(|file| mapping::exclusively(file, || self.claim(file, target.framing, needed)))?;
+    #[inline(always)]
+    pub fn add(&mut self, target: Target, line: &mut Line, more: usize) -> Result<i64> {
+        let needed = (line.len() + more) as i64;
+        loop {
+            let start = self.next_start(target, needed);
+            if start + needed <= self.end && self.mapping.is_some() && !mapping::was_cut() {
+                self.cursor = start + needed;
+                return self.copy(target, start, line, 0, 0).map(|()| start);
+            }
+            self.make_room(target, start + needed - self.cursor)?;
         }
-        let start = self.cursor + gap(self.cursor);
-        self.cursor = start + needed;
-        self.copy(target, start, line, 0, 0)?;
-        Ok(start)
+    }
+
+    #[inline(never)]
+    pub fn append(&mut self, target: Target, line: &mut Line) -> Result<()> {
+        self.add(target, line, 0).map(drop)
     }
 
     /// The ticket for the record that has just been added.
     #[inline(always)]
     pub fn ticket(&self, start: i64, line: &Line) -> Ticket {
-        Ticket { start, written: line.bytes().len(), end: self.cursor, era: self.era() }
+        Ticket { start, written: line.len(), end: self.cursor, era: self.era() }
     }
 
     /// Turns the record of a call in flight into the finished one, whose first `same` bytes it has.
     #[inline(always)]
-    pub fn replace(&mut self, target: Target, ticket: &Ticket, line: &Line, same: usize) -> Result<()> {
-        let end = ticket.start + line.bytes().len() as i64;
+    pub fn replace(&mut self, target: Target, ticket: &Ticket, line: &mut Line, same: usize) -> Result<()> {
+        let end = ticket.start + line.len() as i64;
         let is_last = ticket.end == self.cursor;
         if ticket.era != self.era() || mapping::was_cut() {
-            return if ticket.era.0 == self.era().0 { self.add(target, line, 0).map(drop) } else { Ok(()) };
+            return if ticket.era.0 == self.era().0 { self.append(target, line) } else { Ok(()) };
         }
         if end <= ticket.end || (is_last && end <= self.end) {
             if is_last {
@@ -202,20 +211,17 @@ impl Region {
 
     /// The same, where the finished record does not fit.
     #[cold]
-    fn outgrow(&mut self, target: Target, ticket: &Ticket, line: &Line, same: usize) -> Result<()> {
+    fn outgrow(&mut self, target: Target, ticket: &Ticket, line: &mut Line, same: usize) -> Result<()> {
         if ticket.end == self.cursor {
-            target.output.with_file(|file| {
-                mapping::exclusively(file, || self.claim(file, target.framing, line.bytes().len()))
-            })?;
+            self.make_room(target, line.len() as i64)?;
             if ticket.end == self.cursor && ticket.era == self.era() {
-                self.cursor = ticket.start + line.bytes().len() as i64;
+                self.cursor = ticket.start + line.len() as i64;
                 return self.copy(target, ticket.start, line, same, ticket.written);
             }
         }
-        self.add(target, line, 0)?;
-        let hidden = usize::from(ticket.start < 0);
+        self.append(target, line)?;
         if ticket.era == self.era() {
-            put_by_call(target, ticket.start.max(0) as u64, &vec![b' '; ticket.written - hidden])
+            put_by_call(target, ticket.start, &vec![b' '; ticket.written])
         } else {
             Ok(())
         }
@@ -241,16 +247,18 @@ impl Region {
     }
 }
 
-/// Writes where the mapping no longer reaches.
+/// Writes where the mapping no longer reaches, or the start of a file's first record, whose separator is left out.
 #[cold]
-fn put_by_call(target: Target, offset: u64, bytes: &[u8]) -> Result<()> {
-    target.output.with_file(|file| file.write_all_at(bytes, offset))
+#[inline(never)]
+fn put_by_call(target: Target, offset: i64, bytes: &[u8]) -> Result<()> {
+    let hidden = (target.framing.opener.len() as i64 - offset).max(0);
+    target.output.with_file(|file| file.write_all_at(&bytes[hidden as usize..], (offset + hidden) as u64))
 }
 
 /// Where the file's closer is, or its end if it has none. Blanks follow an array's closer if a process
 /// was killed while it claimed a region.
 fn closer_position(file: &File, framing: &Framing, size: i64) -> Result<i64> {
-    let searches: &[u64] = if framing.opener.is_empty() { &[1] } else { &[3, 2 * MAX_REGION] };
+    let searches: &[u64] = if framing.opener.is_empty() { &[1] } else { &[3, MAX_BLANKS] };
     for length in searches {
         let mut last = vec![0; (*length).min(size as u64) as usize];
         let offset = size - last.len() as i64;

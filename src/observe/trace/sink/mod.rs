@@ -97,11 +97,15 @@ impl Sink {
 
     /// Puts the record of a call in flight into a mapped file, with room for `more` bytes.
     #[inline(always)]
-    pub fn reserve(&self, line: &Line, more: usize, ticket: &mut Option<Ticket>) {
+    pub fn reserve(&self, line: &mut Line, more: usize, ticket: &mut Option<Ticket>) {
         if let Some(output) = self.output().filter(|output| output.is_mapped) {
-            self.with_file(output, |region, target| {
-                region.add(target, line, more).map(|start| *ticket = Some(region.ticket(start, line)))
-            });
+            self.with_file(
+                output,
+                #[inline(always)]
+                |region, target| {
+                    region.add(target, line, more).map(|start| *ticket = Some(region.ticket(start, line)))
+                },
+            );
         }
     }
 
@@ -110,7 +114,11 @@ impl Sink {
     pub fn complete(&self, line: &mut Line, ticket: Option<&Ticket>, same: usize) {
         match (self.output(), ticket) {
             (Some(output), Some(ticket)) => {
-                _ = self.with_file(output, |region, target| region.replace(target, ticket, line, same))
+                _ = self.with_file(
+                    output,
+                    #[inline(always)]
+                    |region, target| region.replace(target, ticket, line, same),
+                )
             }
             _ => self.append(line),
         }
@@ -119,7 +127,7 @@ impl Sink {
     pub fn append(&self, line: &mut Line) {
         let Some(output) = self.output() else { return };
         if output.is_mapped {
-            self.with_file(output, |region, target| region.add(target, line, 0));
+            self.with_file(output, |region, target| region.append(target, line));
         } else if output.lacks_opener.load(Relaxed)
             && output.lacks_opener.swap(false, Relaxed)
             && !self.framing.opener.is_empty()
