@@ -30,14 +30,20 @@ static CORE_POSITIONS: [u16; 0x300] = {
     positions
 };
 
-#[inline]
+#[inline(always)]
 pub fn constant(value: u64) -> Option<&'static Named> {
     match usize::try_from(value.wrapping_sub(CORE)).ok().and_then(|offset| CORE_POSITIONS.get(offset)) {
         Some(position) => NAMED.get(usize::from(*position)),
-        None => NAMED.binary_search_by_key(&value, |named| named.value.into()).ok().map(|at| &NAMED[at]),
+        None => other_constant(value),
     }
 }
 
+#[inline(never)]
+fn other_constant(value: u64) -> Option<&'static Named> {
+    NAMED.binary_search_by_key(&value, |named| named.value.into()).ok().map(|at| &NAMED[at])
+}
+
+#[inline]
 pub fn shape_of(value: u64) -> Shape {
     constant(value).map_or(Shape::Unknown, |named| named.shape)
 }

@@ -128,6 +128,7 @@ impl<'a> Call<'a> {
         self.function.row().params[at].kind
     }
 
+    #[inline(always)]
     pub fn arg(&self, param: P) -> Option<u64> {
         self.function.position(param).map(|at| self.args[at])
     }
@@ -232,6 +233,7 @@ impl<'a> Call<'a> {
     }
 
     /// The record of the handle in the parameter with this name.
+    #[inline(always)]
     pub fn record(&self, param: P) -> Option<&'static Record> {
         objects::find(self.arg(param)? as usize)
     }

@@ -4,29 +4,35 @@
 
 use super::record::Record;
 use crate::os::published::{Published, keep};
-use std::sync::atomic::{AtomicUsize, Ordering::*, fence};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering::*, fence};
 
 /// Handles this many bits apart get different buckets. No real driver's objects are smaller.
 const GRAIN: u32 = 6;
 
-/// One that has been outgrown is not freed, since a reader may be in it.
 #[derive(Clone, Copy)]
 pub struct Index {
-    /// Never empty, and a power of two long.
-    buckets: &'static [Published<Record>],
+    /// Those that have been outgrown are not freed, since a reader may be in them.
+    buckets: *const Published<Record>,
+    /// One less than a power of two, and less than the number of buckets.
+    mask: usize,
     /// How many bits of address one lap of the buckets covers.
     lap_bits: u32,
 }
 
-static NO_BUCKETS: [Published<Record>; 1] = [Published::none()];
-static EMPTY: Index = Index { buckets: &NO_BUCKETS, lap_bits: GRAIN };
-static CURRENT: Published<Index> = Published::none();
+// The parts of the current index. A reader that mixes two indexes only misses: the buckets are stored before their
+// mask and loaded after it, and they never get fewer.
+static NO_BUCKET: Published<Record> = Published::none();
+static BUCKETS: AtomicPtr<Published<Record>> = AtomicPtr::new((&raw const NO_BUCKET).cast_mut());
+static MASK: AtomicUsize = AtomicUsize::new(0);
+static LAP_BITS: AtomicU32 = AtomicU32::new(GRAIN);
+
 /// Odd while records move between chains, which can make a reader miss one.
 static MOVES: AtomicUsize = AtomicUsize::new(0);
 
 #[inline(always)]
 pub fn current() -> Index {
-    *CURRENT.get().unwrap_or(&EMPTY)
+    let mask = MASK.load(Acquire);
+    Index { buckets: BUCKETS.load(Acquire), mask, lap_bits: LAP_BITS.load(Relaxed) }
 }
 
 impl Index {
@@ -35,8 +41,8 @@ impl Index {
     #[inline(always)]
     fn bucket(self, handle: usize) -> &'static Published<Record> {
         let start = handle.wrapping_shr(self.lap_bits).wrapping_mul(0x61c8_8647);
-        // SAFETY: the length is not zero, so a position that is masked with one less is within it.
-        unsafe { self.buckets.get_unchecked(start.wrapping_add(handle >> GRAIN) & (self.buckets.len() - 1)) }
+        // SAFETY: the mask keeps the position within the buckets, which are never freed.
+        unsafe { &*self.buckets.add(start.wrapping_add(handle >> GRAIN) & self.mask) }
     }
 
     fn chain(self, handle: usize) -> impl Iterator<Item = &'static Record> {
@@ -83,13 +89,15 @@ fn while_moving(work: impl FnOnce()) {
 
 /// Makes sure of enough buckets for `count` records. `records` are those in the index.
 pub fn make_room(count: usize, records: impl Iterator<Item = &'static Record>) {
-    if current().buckets.len() < 2 * count {
+    if current().mask + 1 < 2 * count {
         let length = (4 * count).next_power_of_two().max(1 << 14);
-        let buckets = (0..length).map(|_| Published::none()).collect::<Vec<_>>().leak();
-        let index = keep(Index { buckets, lap_bits: length.ilog2() + GRAIN });
+        let buckets = keep((0..length).map(|_| Published::none()).collect::<Vec<_>>()).as_ptr();
+        let index = Index { buckets, mask: length - 1, lap_bits: length.ilog2() + GRAIN };
         while_moving(|| {
             records.for_each(|record| index.link(record));
-            CURRENT.set(Some(index));
+            BUCKETS.store(buckets.cast_mut(), Release);
+            MASK.store(index.mask, Release);
+            LAP_BITS.store(index.lap_bits, Relaxed);
         });
     }
 }

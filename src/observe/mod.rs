@@ -13,6 +13,7 @@ mod objects;
 mod plan;
 pub mod quiet;
 mod record;
+mod serial;
 mod trace;
 mod tracking;
 

@@ -1,36 +1,38 @@
 //! The table of live objects, by handle.
 //!
 //! A released object stays a while, so that its use can be named and refused. Memory therefore follows
-//! the number of live objects, plus `REMEMBERED` records. Drivers reuse addresses, so most new objects
+//! the number of live objects, plus a fixed number of records. Drivers reuse addresses, so most new objects
 //! take over such a record in place. Only an address that is new to the table needs the lock.
 
 use super::index;
 use super::interned::Interned;
 use super::record::*;
+use super::serial;
+use crate::api::Object;
 use crate::driver::Platform;
 use crate::os::lock::Lock;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering::*};
+use std::sync::atomic::Ordering::*;
 
-/// How many released objects are remembered.
+/// How many released objects each line remembers.
 const REMEMBERED: usize = 1 << 16;
 
 /// The records that there are. Its holder may change the index.
 pub struct Table {
     count: usize,
     spare: Vec<&'static Record>,
-    waiting: VecDeque<&'static Record>,
+    /// The released ones, oldest first. Contexts and queues have a line of their own: the driver may keep one for a
+    /// buffer or an event, which only the checks count as a hold.
+    waiting: [VecDeque<&'static Record>; 2],
     blocks: Vec<&'static [Record]>,
 }
 
-pub static TABLE: Lock<Table> =
-    Lock::new(Table { count: 0, spare: Vec::new(), waiting: VecDeque::new(), blocks: Vec::new() });
-
-/// The latest number of one noun, in a cache line of its own.
-#[repr(align(64))]
-struct Serial(AtomicU64);
-
-static SERIALS: [Serial; NOUNS.len()] = [const { Serial(AtomicU64::new(0)) }; NOUNS.len()];
+pub static TABLE: Lock<Table> = Lock::new(Table {
+    count: 0,
+    spare: Vec::new(),
+    waiting: [const { VecDeque::new() }; 2],
+    blocks: Vec::new(),
+});
 
 #[inline(always)]
 pub fn find(handle: usize) -> Option<&'static Record> {
@@ -58,9 +60,7 @@ pub struct New {
 impl New {
     #[inline(always)]
     fn fill(&self, record: &'static Record) {
-        record
-            .serial
-            .store(SERIALS[usize::from(self.noun) % NOUNS.len()].0.fetch_add(1, Relaxed) + 1, Relaxed);
+        record.serial.store(serial::next(self.noun), Relaxed);
         record.set_kind(self.noun, self.platform);
         record.flags.store(self.flags, Relaxed);
         record.version.store(self.version, Relaxed);
@@ -91,7 +91,9 @@ impl Table {
 
     fn take_spare(&mut self) -> Option<&'static Record> {
         if self.spare.is_empty() {
-            let block: &'static [Record] = (0..256).map(|_| Record::default()).collect::<Vec<_>>().leak();
+            // Long blocks keep records that were made in a row side by side, which the processor then reads ahead.
+            let block: &'static [Record] =
+                (0..(self.count / 16).max(256)).map(|_| Record::default()).collect::<Vec<_>>().leak();
             self.blocks.push(block);
             self.spare.extend(block.iter().rev());
         }
@@ -108,11 +110,12 @@ impl Table {
 #[inline(never)]
 fn line_up(record: &'static Record) -> Option<()> {
     let mut table = TABLE.lock()?;
+    let line = usize::from(record.is(Object::Context) || record.is(Object::Queue));
     if record.is_unheld() && !record.is_forgotten() && !record.is_waiting.swap(true, SeqCst) {
-        table.waiting.push_back(record);
+        table.waiting[line].push_back(record);
     }
-    while table.waiting.len() > REMEMBERED {
-        let oldest = table.waiting.pop_front()?;
+    while table.waiting[line].len() > REMEMBERED {
+        let oldest = table.waiting[line].pop_front()?;
         // Its address may have come to life again. It then joins the line anew at its next end.
         oldest.is_waiting.store(false, SeqCst);
         if oldest.forget() {
@@ -141,6 +144,11 @@ fn end(mut record: &'static Record, mut parent: Option<&'static Record>) {
 /// Gives up one of the program's references, and says whether there was one.
 #[inline(never)]
 pub fn release(record: &'static Record) -> bool {
+    release_inline(record)
+}
+
+#[inline(always)]
+pub fn release_inline(record: &'static Record) -> bool {
     let parent = record.parent.get();
     let was_last = if record.has(PERMANENT) { None } else { record.unhold(Hold::Reference) };
     if was_last == Some(true) {
@@ -220,7 +228,9 @@ mod tests {
             [Some(1), Some(2), None, None]
         );
         assert_eq!(serial(handle(2 * REMEMBERED)), Some(2 * REMEMBERED as u64 + 3));
-        assert_eq!(TABLE.lock().map(|table| table.blocks.len() * 256), Some(REMEMBERED + 256));
+        let (used, spare) = TABLE.lock().map(|table| (table.count, table.spare.len())).unwrap();
+        assert_eq!(used, REMEMBERED + 2);
+        assert!(spare <= used / 16, "{spare}");
         assert_eq!(parent.map(Record::is_unheld), Some(false));
         child.and_then(release);
         assert_eq!(parent.map(Record::is_unheld), Some(true));

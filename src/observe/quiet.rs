@@ -4,6 +4,7 @@
 
 use super::call::Call;
 use super::plan::Plan;
+use super::record::NOUNS;
 use super::{OBSERVERS, check, is_checking, objects, trace, tracking};
 use crate::api::{Args, F, Object};
 use crate::os::{contained, memory::first_word};
@@ -81,7 +82,7 @@ pub unsafe fn call<const N: usize>(
 fn release(handle: usize) -> bool {
     contained(
         #[inline(always)]
-        || objects::find(handle).is_some_and(objects::release),
+        || objects::find(handle).is_some_and(objects::release_inline),
     )
     .unwrap_or(false)
 }
@@ -91,12 +92,24 @@ fn retain(handle: usize, object: Object) {
     contained(|| tracking::record_of(handle, object).map(objects::retain));
 }
 
-#[inline(never)]
+/// The commonest types get a copy each, in which the type is a constant.
+#[inline(always)]
 fn made(function: F, args: &Args, handle: usize, caller: usize, object: Object) {
-    contained(
-        #[inline(always)]
-        || tracking::create(tracking::identify(&mut Call::new(function, args, caller)), object, handle),
-    );
+    #[inline(never)]
+    fn made_as<const NOUN: usize>(function: F, args: &Args, handle: usize, caller: usize, other: Object) {
+        let object = if NOUN < NOUNS.len() { const { NOUNS[NOUN % NOUNS.len()].1 } } else { other };
+        contained(
+            #[inline(always)]
+            || tracking::create(tracking::identify(&mut Call::new(function, args, caller)), object, handle),
+        );
+    }
+    let made = match object {
+        Object::Mem => made_as::<{ Object::Mem as usize }>,
+        Object::Event => made_as::<{ Object::Event as usize }>,
+        Object::Program => made_as::<{ Object::Program as usize }>,
+        _ => made_as::<{ usize::MAX }>,
+    };
+    made(function, args, handle, caller, object)
 }
 
 /// The second half of the full way. In `args`, `spare` stands where the program gave NULL.

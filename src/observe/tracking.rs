@@ -6,7 +6,7 @@ use super::interned::Interned;
 use super::objects::{self, New};
 use super::plan::positions;
 use super::record::*;
-use crate::api::{F, Kind, Object, P, Shape, Type, constants::*, query, shape_of};
+use crate::api::{Args, F, Kind, Object, P, Shape, Type, constants::*, query, shape_of};
 use crate::dispatch::router::Owner;
 use crate::driver::Platform;
 use crate::os::memory::{first_word, read_word};
@@ -108,13 +108,14 @@ fn meet(handle: usize, object: Object) -> Option<&'static Record> {
 pub fn identify<'a, 'b>(call: &'a mut Call<'b>) -> &'a mut Call<'b> {
     call.subject = match (call.plan.subject, call.args.first()) {
         (Some(object), Some(&handle)) if handle != 0 => record_of(handle as usize, object),
-        _ => subject_elsewhere(call),
+        _ => subject_elsewhere(call.function, call.args),
     };
     call.platform = call.subject.and_then(|subject| subject.platform.get());
     call
 }
 
-fn subject_elsewhere(call: &Call) -> Option<&'static Record> {
+fn subject_elsewhere(function: F, args: &Args) -> Option<&'static Record> {
+    let call = Call::new(function, args, 0);
     let platform = match call.function {
         F::clCreateContextFromType | F::clGetGLContextInfoKHR => {
             // SAFETY: the program's promise about its properties.
@@ -214,12 +215,18 @@ fn take_output(call: &Call, at: usize) {
     }
 }
 
-/// The object that a new one keeps alive.
+/// The object that a new one holds.
 #[inline(always)]
 fn parent_for(call: &Call, object: Object) -> Option<&'static Record> {
     let subject = call.subject?;
     match object {
         Object::Context | Object::Device => None,
+        // Only the checks need to know that the commonest objects keep their context or queue alive.
+        Object::Mem | Object::Event | Object::Program
+            if !super::is_checking() && !subject.is(Object::Mem) =>
+        {
+            None
+        }
         Object::Kernel if subject.is(Object::Kernel) => subject.parent.get().filter(|_| !subject.is_unheld()),
         _ => Some(subject),
     }
@@ -280,7 +287,7 @@ pub fn create(call: &Call, object: Object, handle: usize) {
     };
     if super::is_checking() && new.flags & COUNTED != 0 {
         new.version = version_for(call, object, handle);
-        new.origin = super::check::origin(call);
+        new.origin = super::check::origin(call.function, call.caller);
         if object == Object::Mem {
             let asked = || {
                 query::number::<usize>(ask(F::clGetMemObjectInfo, [handle as u64, CL_MEM_SIZE.into()]))

@@ -258,6 +258,26 @@ fn a_reused_address_gets_a_new_name() {
 }
 
 #[test]
+fn a_released_object_that_another_keeps_alive_keeps_its_name() {
+    let trace = Machine::of(&["a"]).trace("errors", || {
+        let session = Session::first();
+        let buffer = |context: usize| create!(clCreateBuffer(context, 0, 8, 0)).unwrap();
+        let context = create!(clCreateContext(0, 1, &session.device, 0, 0)).unwrap();
+        let whole = buffer(context);
+        create!(clCreateSubBuffer(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &[0usize, 4][..])).unwrap();
+        must!(clReleaseMemObject(whole));
+        must!(clReleaseContext(context));
+        // More than are remembered.
+        let others: Vec<usize> = (0..70_000).map(|_| buffer(session.context)).collect();
+        others.into_iter().for_each(|other| must!(clReleaseMemObject(other)));
+        assert_eq!(status!(clGetContextInfo(context, 0, 0, 0, 0)), CL_INVALID_VALUE);
+        assert_eq!(status!(clGetMemObjectInfo(whole, 0, 0, 0, 0)), CL_INVALID_VALUE);
+    });
+    assert_has(&trace, "clGetContextInfo(context=context#2,");
+    assert_has(&trace, "clGetMemObjectInfo(memobj=buffer#2,");
+}
+
+#[test]
 fn two_runs_give_the_same_trace() {
     let machine = Machine::of(&["a", "b"]);
     let run = |padding: usize| {

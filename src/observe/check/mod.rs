@@ -11,7 +11,7 @@ pub use origins::origin;
 use super::call::{Call, Use, ask};
 
 use super::objects;
-use super::plan::Plan;
+
 use super::record::*;
 use super::tracking;
 use crate::api::{F, Kind, Object, P, StatusText, constants::*, query};
@@ -40,11 +40,10 @@ enum Fault {
 /// By function, whether it has been said to be newer than a device.
 static HAS_WARNED: [AtomicBool; F::ALL.len()] = [const { AtomicBool::new(false) }; F::ALL.len()];
 
-/// Whether `function` is newer than the object's device, and that has yet to be said.
+/// Whether `function`, which is from version `since`, is newer than the object's device, and that has yet to be said.
 #[inline(always)]
-fn is_too_new(function: F, subject: &Record) -> bool {
-    (1..Plan::of(function).since).contains(&subject.version.load(Relaxed))
-        && !HAS_WARNED[function as usize].load(Relaxed)
+fn is_too_new(function: F, since: u8, subject: &Record) -> bool {
+    (1..since).contains(&subject.version.load(Relaxed)) && !HAS_WARNED[function as usize].load(Relaxed)
 }
 
 /// The drivers that have handed out a function which may make objects that we do not see.
@@ -182,7 +181,7 @@ impl Checker {
         if let Some((used, fault)) = call.find_input(|used| Some((used, fault_of(call, used)?))) {
             return Some(self.refuse(call, used, fault));
         }
-        let subject = call.subject.filter(|subject| is_too_new(call.function, subject))?;
+        let subject = call.subject.filter(|subject| is_too_new(call.function, call.plan.since, subject))?;
         if !HAS_WARNED[call.function as usize].swap(true, Relaxed) {
             let [since, version] = [call.plan.since, subject.version.load(Relaxed)]
                 .map(|version| format!("{}.{}", version / 10, version % 10));

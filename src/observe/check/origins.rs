@@ -1,7 +1,7 @@
 //! Where in the program an object is made.
 
 use crate::api::F;
-use crate::observe::call::Call;
+
 use crate::observe::interned::Interned;
 use crate::os::image;
 use crate::os::published::Chain;
@@ -16,9 +16,8 @@ struct Site {
 static SITES: [Chain<Site>; 256] = [const { Chain::new() }; 256];
 
 /// The call and its place, as text.
-pub fn origin(call: &Call) -> Option<&'static Interned> {
-    let (function, return_address) =
-        (call.function, Some(call.caller).filter(|caller| *caller != 0).or_else(image::caller)?);
+pub fn origin(function: F, caller: usize) -> Option<&'static Interned> {
+    let return_address = Some(caller).filter(|caller| *caller != 0).or_else(image::caller)?;
     let sites = &SITES[return_address % SITES.len()];
     let known = sites.iter().find(|site| (site.return_address, site.function) == (return_address, function));
     known.map(|site| site.text).or_else(|| {

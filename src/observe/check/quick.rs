@@ -3,9 +3,10 @@
 //! It only ever says "plainly sound". All else goes to the rules in the parent module.
 
 use crate::api::{Args, F, Kind, Object, Type};
+use crate::observe::index::{self, Index};
+use crate::observe::objects;
 use crate::observe::plan::{Plan, positions};
 use crate::observe::record::{Record, stamp};
-use crate::observe::{index, objects};
 use crate::os::memory::first_word;
 
 /// # Safety
@@ -15,28 +16,66 @@ pub unsafe fn passes(function: F, plan: &Plan, args: &Args) -> bool {
     // SAFETY: the caller's promise.
     unsafe {
         let (first, object, others) = match (plan.subject, args) {
+            (_, &[kernel, _, size, value]) if function == F::clSetKernelArg => {
+                return argument_passes(kernel as usize, size as usize, value as usize);
+            }
             (Some(object), [handle, ..]) => (*handle as usize, object, plan.handles & !1),
             (None, &[count, list]) if function == F::clWaitForEvents && count as u32 != 0 && list != 0 => {
                 (first_word(list as usize), Object::Event, plan.handles)
             }
             _ => return false,
         };
-        sound_subject(first, object, function)
-            .is_some_and(|subject| others == 0 || others_pass(function, args, others, subject))
+        if others == 0 {
+            subject_passes(first, object, function, plan.since)
+        } else {
+            all_pass(first, object, function, args, others)
+        }
     }
 }
 
+#[inline(always)]
+fn sound_subject(
+    index: Index,
+    handle: usize,
+    object: Object,
+    function: F,
+    since: u8,
+) -> Option<&'static Record> {
+    let subject = index.search(handle)?;
+    (subject.is(object) && subject.references() > 0 && !super::is_too_new(function, since, subject))
+        .then_some(subject)
+}
+
 #[inline(never)]
-fn sound_subject(handle: usize, object: Object, function: F) -> Option<&'static Record> {
-    index::search(handle).filter(|subject| {
-        subject.is(object) && subject.references() > 0 && !super::is_too_new(function, subject)
-    })
+fn subject_passes(handle: usize, object: Object, function: F, since: u8) -> bool {
+    sound_subject(index::current(), handle, object, function, since).is_some()
+}
+
+/// For `clSetKernelArg`, whose value may also be no object at all.
+///
+/// # Safety
+/// `value` is NULL, or has `size` bytes if the kernel is one.
+#[inline(never)]
+unsafe fn argument_passes(kernel: usize, size: usize, value: usize) -> bool {
+    let Some(kernel) = sound_subject(index::current(), kernel, Object::Kernel, F::clSetKernelArg, 0) else {
+        return false;
+    };
+    if size != size_of::<usize>() || value == 0 {
+        return true;
+    }
+    // SAFETY: the caller's promise.
+    let record = objects::find(unsafe { first_word(value) });
+    record.is_none_or(|record| record.is_held_as(stamp(Object::Mem, kernel.platform.get())))
 }
 
 /// # Safety
 /// As for `passes`.
 #[inline(never)]
-unsafe fn others_pass(function: F, args: &Args, among: u16, subject: &Record) -> bool {
+unsafe fn all_pass(first: usize, object: Object, function: F, args: &Args, among: u16) -> bool {
+    let index = index::current();
+    let Some(subject) = sound_subject(index, first, object, function, Plan::of(function).since) else {
+        return false;
+    };
     let stamp = |object| stamp(object, subject.platform.get());
     for at in positions(among) {
         let word = args[at] as usize;
@@ -45,17 +84,11 @@ unsafe fn others_pass(function: F, args: &Args, among: u16, subject: &Record) ->
             || unsafe {
                 match function.row().params[at].kind {
                     Kind::Value(Type::Handle(object)) => {
-                        index::search(word).is_some_and(|record| record.is_held_as(stamp(object)))
+                        index.search(word).is_some_and(|record| record.is_held_as(stamp(object)))
                     }
                     Kind::List(Type::Handle(object), count) => count
                         .of(args)
                         .is_some_and(|count| list_passes(word as *const usize, count, stamp(object))),
-                    // A kernel's argument may also be no object at all.
-                    Kind::Bytes => {
-                        args[at - 1] != size_of::<usize>() as u64
-                            || objects::find(first_word(word))
-                                .is_none_or(|record| record.is_held_as(stamp(Object::Mem)))
-                    }
                     _ => false,
                 }
             };
@@ -72,6 +105,8 @@ unsafe fn others_pass(function: F, args: &Args, among: u16, subject: &Record) ->
 unsafe fn list_passes(list: *const usize, count: usize, stamp: usize) -> bool {
     let index = index::current();
     // SAFETY: the caller's promise.
-    let handle = |at| unsafe { list.add(at).read_unaligned() };
-    (0..count).all(|at| index.search(handle(at)).is_some_and(|record| record.is_held_as(stamp)))
+    let list = unsafe { std::slice::from_raw_parts(list.cast(), count) };
+    list.iter().all(|handle| {
+        index.search(usize::from_ne_bytes(*handle)).is_some_and(|record| record.is_held_as(stamp))
+    })
 }
