@@ -1,7 +1,8 @@
 //! A part of a file mapped for writing. What is copied into it is in the file at once, whatever becomes
 //! of the process.
 
-use std::fs::File;
+use super::output::{Identity, identity};
+use std::fs::{File, Metadata};
 use std::io::{Error, ErrorKind, IoSlice, Result};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
@@ -14,7 +15,11 @@ static WAS_CUT: AtomicBool = AtomicBool::new(false);
 /// The longest copy that no signal can cut in two, as long as it stays within a page.
 pub const INDIVISIBLE: usize = 127;
 
+/// A mapping reaches this far past the part that is asked for, so that it still serves when the file has grown.
+const AHEAD: u64 = 4 << 20;
+
 pub struct Mapping {
+    file: Identity,
     address: usize,
     range: Range<u64>,
 }
@@ -114,10 +119,10 @@ pub fn forget() {
 
 impl Mapping {
     /// Maps at least `range`, which the file covers. There is one mapping at a time.
-    pub fn new(file: &File, range: Range<u64>) -> Result<Self> {
+    pub fn new(file: &File, about: &Metadata, range: Range<u64>) -> Result<Self> {
         // SAFETY: `sysconf` has no preconditions.
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
-        let range = range.start / page * page..range.end;
+        let range = range.start / page * page..range.end + AHEAD;
         let length = (range.end - range.start) as usize;
         let (protection, offset) = (libc::PROT_READ | libc::PROT_WRITE, range.start as libc::off64_t);
         // SAFETY: this makes a new mapping, and advises only about that.
@@ -139,10 +144,18 @@ impl Mapping {
         PLACE[0].store(address, Relaxed);
         PLACE[1].store(length, Relaxed);
         WAS_CUT.store(false, Relaxed);
-        Ok(Self { address, range })
+        Ok(Self { file: identity(about), address, range })
     }
 
-    /// Copies `bytes` to this offset in the file, if the mapping covers it. With `at_once`, up to
+    /// Whether it maps this part of this file.
+    pub fn serves(&self, about: &Metadata, range: &Range<u64>) -> bool {
+        self.file == identity(about)
+            && self.range.start <= range.start
+            && range.end <= self.range.end
+            && !was_cut()
+    }
+
+    /// Copies `bytes` to this place within the file, if the mapping covers it. With `at_once`, up to
     /// `INDIVISIBLE` bytes are copied by one instruction on x86-64.
     #[inline(always)]
     pub fn put(&mut self, offset: u64, bytes: &[u8], at_once: bool) -> bool {

@@ -1,8 +1,9 @@
 //! Writes to a descriptor without raising a signal, being cancelled, or waiting for ever on a stuck reader.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{Error, ErrorKind, Result};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// How long a full non-blocking pipe gets to drain before the write fails.
@@ -84,8 +85,15 @@ pub fn to_stderr(bytes: &[u8]) {
     }
 }
 
+/// A file's device and inode.
+pub type Identity = (u64, u64);
+
+pub fn identity(file: &Metadata) -> Identity {
+    (file.dev(), file.ino())
+}
+
 /// What a descriptor leads to.
-pub fn describe(fd: RawFd) -> Option<std::fs::Metadata> {
+pub fn describe(fd: RawFd) -> Option<Metadata> {
     // SAFETY: `ManuallyDrop` keeps the descriptor open; a closed one only gives an error.
     std::mem::ManuallyDrop::new(unsafe { File::from_raw_fd(fd) }).metadata().ok()
 }

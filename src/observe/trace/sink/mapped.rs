@@ -59,7 +59,8 @@ impl Region {
     /// Makes room for `needed` bytes at the cursor.
     #[cold]
     fn claim(&mut self, file: &File, framing: &Framing, needed: usize) -> Result<()> {
-        let size = file.metadata()?.len() as i64;
+        let about = file.metadata()?;
+        let size = about.len() as i64;
         let start = closer_position(file, framing, size)?;
         if start < self.end || mapping::was_cut() && self.mapping.is_some() {
             self.truncations += 1;
@@ -88,11 +89,10 @@ impl Region {
             return result;
         }
 
-        self.mapping = None;
         signals::watch(libc::SIGBUS, crash::on_signal);
-        let mapping = self
-            .mapping
-            .insert(Mapping::new(file, self.cursor.max(0) as u64..end as u64 + closer.len() as u64)?);
+        let range = self.cursor.max(0) as u64..end as u64 + closer.len() as u64;
+        let kept = self.mapping.take().filter(|mapping| mapping.serves(&about, &range));
+        let mapping = self.mapping.insert(kept.map_or_else(|| Mapping::new(file, &about, range), Ok)?);
         if moves_closer {
             // The first two only take the page faults, so that the last two follow each other at once.
             for (offset, bytes) in

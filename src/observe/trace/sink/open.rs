@@ -1,12 +1,13 @@
 //! Opens the place that the trace goes to.
 
-use crate::os::{self, mapping, output};
+use crate::os::output::{self, Identity, identity};
+use crate::os::{self, mapping};
 use std::ffi::OsString;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{Error, ErrorKind, Result};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -14,7 +15,7 @@ use std::time::Duration;
 pub struct Output {
     pub fd: RawFd,
     /// Unless it is one of the program's own streams.
-    file: Option<(File, PathBuf, (u64, u64))>,
+    file: Option<(File, PathBuf, Identity)>,
     pub is_mapped: bool,
     /// Whether it is a file that is not mapped, to which a later process may append.
     pub may_be_shared: bool,
@@ -46,10 +47,6 @@ pub fn expand(pattern: &Path) -> PathBuf {
 
 pub fn is_per_process(pattern: &Path) -> bool {
     expand_for(pattern, 0) != expand_for(pattern, 1)
-}
-
-fn identity(file: &Metadata) -> (u64, u64) {
-    (file.dev(), file.ino())
 }
 
 /// Opens without waiting for ever, but gives the reader of a named pipe a moment to turn up.
