@@ -29,6 +29,8 @@ struct Observers {
     trace: Option<trace::Tracer>,
     check: Option<check::Checker>,
     fail: Option<fail::Rules>,
+    /// By function, whether its calls may need more than a record.
+    is_special: [bool; F::ALL.len()],
 }
 
 static OBSERVERS: Published<Observers> = Published::none();
@@ -42,7 +44,16 @@ pub fn start() {
     IS_CHECKING.store(check.is_some(), Relaxed);
     IS_SUMMING.store(trace.as_ref().is_some_and(trace::Tracer::is_summary), Relaxed);
     if trace.is_some() || check.is_some() || fail.is_some() {
-        OBSERVERS.set(Some(Box::leak(Box::new(Observers { trace, check, fail }))));
+        let is_special = std::array::from_fn(|index| {
+            let (function, plan) = (F::ALL[index], Plan::of(F::ALL[index]));
+            check.is_some()
+                || fail.as_ref().is_some_and(|rules| rules.cover(function))
+                || trace.as_ref().is_some_and(|tracer| tracer.may_adjust(function))
+                || plan.reference_change != 0
+                || plan.callback != 0
+                || is_look_up(function)
+        });
+        OBSERVERS.set(Some(Box::leak(Box::new(Observers { trace, check, fail, is_special }))));
         os::around_fork(before_fork, after_fork, in_child);
         os::exit::last(at_exit);
     }
@@ -117,6 +128,10 @@ pub fn interest(function: F) -> Interest {
     if wants_all { Interest::All } else { Interest::Outcome { is_busy: is_checking() || is_summing() } }
 }
 
+fn is_look_up(function: F) -> bool {
+    matches!(function, F::clGetExtensionFunctionAddress | F::clGetExtensionFunctionAddressForPlatform)
+}
+
 impl Observers {
     /// The status with which an observer answers in the driver's place, if one does.
     #[inline(always)]
@@ -138,16 +153,16 @@ impl Observers {
 
     /// Hears of a call that has returned.
     #[inline(always)]
-    fn conclude(&self, call: &mut Call, flight: &mut trace::Flight, was_released: bool) {
-        tracking::after(call, was_released);
-        if matches!(
-            call.function,
-            F::clGetExtensionFunctionAddress | F::clGetExtensionFunctionAddressForPlatform
-        ) {
+    fn conclude(&self, is_special: bool, call: &mut Call, flight: &mut trace::Flight, was_released: bool) {
+        if is_special {
+            tracking::count(call, was_released);
+        }
+        tracking::take_outputs(call);
+        if is_special && is_look_up(call.function) {
             call.result = by_address::wrap(call);
         }
         if let Some(tracer) = &self.trace {
-            tracer.finish(call, flight);
+            tracer.finish(is_special, call, flight);
         }
     }
 }
@@ -156,9 +171,32 @@ impl Observers {
 ///
 /// # Safety
 /// `args` are a program's arguments to `function`.
-#[inline(never)]
+#[inline(always)]
 pub unsafe fn call(function: F, args: &Args, caller: usize, forward: &dyn Fn(&Args) -> usize) -> usize {
     let Some(observers) = OBSERVERS.get() else { return forward(args) };
+    // SAFETY: the caller's promise.
+    unsafe {
+        if observers.is_special[function as usize] {
+            observe::<true>(observers, function, args, caller, forward)
+        } else {
+            observe::<false>(observers, function, args, caller, forward)
+        }
+    }
+}
+
+/// The copy without `IS_SPECIAL` is half as long, which counts beside a driver that pushes our code out of the
+/// processor's caches on every call.
+///
+/// # Safety
+/// As for `call`.
+#[inline(never)]
+unsafe fn observe<const IS_SPECIAL: bool>(
+    observers: &Observers,
+    function: F,
+    args: &Args,
+    caller: usize,
+    forward: &dyn Fn(&Args) -> usize,
+) -> usize {
     let mut call = Call::new(function, args, caller);
     let mut flight = trace::Flight::default();
     let mut spare = 0u64;
@@ -173,11 +211,13 @@ pub unsafe fn call(function: F, args: &Args, caller: usize, forward: &dyn Fn(&Ar
         if call.plan.needs_spare(args) {
             call.spare = &raw mut spare as u64;
         }
-        answer = observers.intervene(&mut call, &mut flight);
+        if IS_SPECIAL {
+            answer = observers.intervene(&mut call, &mut flight);
+            was_released = answer.is_none() && tracking::before(&call);
+        }
         if let Some(tracer) = &observers.trace {
             tracer.begin(&call, &mut flight);
         }
-        was_released = answer.is_none() && tracking::before(&call);
     });
 
     let result = match answer {
@@ -192,7 +232,7 @@ pub unsafe fn call(function: F, args: &Args, caller: usize, forward: &dyn Fn(&Ar
     call.returned(result);
     contained(|| {
         flight.stop_clock();
-        observers.conclude(&mut call, &mut flight, was_released);
+        observers.conclude(IS_SPECIAL, &mut call, &mut flight, was_released);
     });
     call.result
 }

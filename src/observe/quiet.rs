@@ -129,7 +129,9 @@ fn conclude(
         let call = &mut Call::new(function, args, caller);
         call.spare = spare;
         tracking::identify(call).returned(result);
-        OBSERVERS.get().map(|observers| observers.conclude(call, &mut trace::Flight::default(), was_released))
+        OBSERVERS
+            .get()
+            .map(|observers| observers.conclude(true, call, &mut trace::Flight::default(), was_released))
     });
     result
 }

@@ -145,11 +145,15 @@ pub fn before(call: &Call) -> bool {
 }
 
 #[inline(always)]
-pub fn after(call: &Call, was_released: bool) {
+pub fn count(call: &Call, was_released: bool) {
     let is_retained = if call.status == CL_SUCCESS { call.plan.reference_change > 0 } else { was_released };
     if let Some(subject) = call.subject.filter(|_| is_retained) {
         objects::retain(subject);
     }
+}
+
+#[inline(always)]
+pub fn take_outputs(call: &Call) {
     if let Some(object) = call.plan.result {
         take_new(call, object, call.result);
     }

@@ -53,19 +53,35 @@ pub fn keys(function: F, is_json: bool) -> Keys {
 impl<const JSON: bool> Writer<JSON> {
     #[inline(always)]
     pub fn inputs(&mut self, call: &Call, keys: &Keys) {
-        for key in &keys.inputs {
-            self.0.snippet(&key.text);
-            match (key.kind, call.args[usize::from(key.at)]) {
-                (Kind::Value(kind), word) => self.value(kind, word),
-                (_, 0) => self.null(),
-                (Kind::List(element, count), _) => self.list(call, key.at.into(), element, count),
-                (Kind::Bytes, address) if call.function == F::clSetKernelArg => {
-                    self.kernel_argument(address as usize, call.args[2] as usize)
-                }
-                (kind, _) => self.input_behind(call, key.at.into(), kind),
-            }
-            self.seam();
+        const LAUNCH: F = F::clEnqueueNDRangeKernel;
+        // The commonest call gets straight code, in which each kind is a constant.
+        macro_rules! each {
+            ($keys:ident: $($at:literal)*) => {{
+                $(self.input(call, &$keys[$at].text, $at, const { LAUNCH.row().params[$at].kind });)*
+            }};
         }
+        match <&[Key; 8]>::try_from(&keys.inputs[..]) {
+            Ok(keys) if call.function == LAUNCH && call.args.len() > 8 => each!(keys: 0 1 2 3 4 5 6 7),
+            _ => keys.inputs.iter().for_each(
+                #[inline(always)]
+                |key| self.input(call, &key.text, key.at.into(), key.kind),
+            ),
+        }
+    }
+
+    #[inline(always)]
+    fn input(&mut self, call: &Call, key: &Snippet<32>, at: usize, kind: Kind) {
+        self.0.snippet(key);
+        match (kind, call.args[at]) {
+            (Kind::Value(kind), word) => self.value(kind, word),
+            (_, 0) => self.null(),
+            (Kind::List(element, count), _) => self.list(call, at, element, count),
+            (Kind::Bytes, address) if call.function == F::clSetKernelArg => {
+                self.kernel_argument(address as usize, call.args[2] as usize)
+            }
+            (kind, _) => self.input_behind(call, at, kind),
+        }
+        self.seam();
     }
 
     #[inline(always)]

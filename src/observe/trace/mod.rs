@@ -222,12 +222,18 @@ impl Tracer {
         lane.is_selected.then_some((thread, lane))
     }
 
+    pub fn may_adjust(&self, function: F) -> bool {
+        self.device.is_some() || self.listens_in(function)
+    }
+
+    fn listens_in(&self, function: F) -> bool {
+        matches!(function, F::clCreateContext | F::clCreateContextFromType) && self.view != View::Summary
+    }
+
     /// Changes a call where the trace needs that, or gives the status with which to answer it here.
     #[inline(always)]
     pub fn adjust(&self, call: &mut Call, flight: &mut Flight) -> Option<i32> {
-        if matches!(call.function, F::clCreateContext | F::clCreateContextFromType)
-            && self.view != View::Summary
-        {
+        if self.listens_in(call.function) {
             notes::listen_in(call);
         }
         self.device.as_ref()?.before(self, call, &mut flight.spare)
@@ -288,8 +294,8 @@ impl Tracer {
     }
 
     #[inline(always)]
-    pub fn finish(&self, call: &Call, flight: &mut Flight) {
-        if let Some(device) = &self.device {
+    pub fn finish(&self, is_special: bool, call: &Call, flight: &mut Flight) {
+        if is_special && let Some(device) = &self.device {
             device.after(self, call, &flight.spare, flight.on.map(|_| (flight.start, flight.end)));
         }
         match (self.view, flight.on) {
