@@ -20,22 +20,20 @@ fn is_unsafe(c: char) -> bool {
 }
 
 /// How many of the first bytes stand for themselves in every context: printable ASCII, less `"` and `\`.
-#[inline]
 pub fn plain_length(bytes: &[u8]) -> usize {
-    const EACH: u64 = u64::MAX / 255;
-    let (words, rest) = bytes.as_chunks();
-    for (index, word) in words.iter().enumerate() {
-        // Each test sets the top bit of the first byte that it is true of, and of none before.
-        let word = u64::from_le_bytes(*word);
-        let is_below = |word: u64, limit: u8| word.wrapping_sub(EACH * u64::from(limit)) & !word;
-        let is = |byte: u8| is_below(word ^ (EACH * u64::from(byte)), 1);
-        let others = (word | is_below(word, b' ') | is(b'"') | is(b'\\') | is(0x7f)) & (EACH * 0x80);
-        if others != 0 {
-            return 8 * index + others.trailing_zeros() as usize / 8;
-        }
-    }
-    8 * words.len()
-        + rest.iter().take_while(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\')).count()
+    bytes.iter().take_while(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\')).count()
+}
+
+/// The same, for eight bytes at once.
+#[inline(always)]
+pub fn plain_length_of_eight(bytes: [u8; 8]) -> usize {
+    // Each term sets the top bit of the first byte that it is true of, and of no plain one before that.
+    let (word, each) = (u64::from_le_bytes(bytes), |byte| u64::from_ne_bytes([byte; 8]));
+    // With the blank and `"` swapped, the quote lies next to the control characters.
+    let control_or_quote = (word ^ each(b' ' ^ b'"')).wrapping_sub(each(b'!'));
+    let backslash = (word ^ each(b'\\')).wrapping_sub(each(1));
+    let past_tilde = word | word.wrapping_add(each(1));
+    ((control_or_quote | backslash | past_tilde) & each(0x80)).trailing_zeros() as usize / 8
 }
 
 /// Writes `bytes`, with a call to `out` for each character or escape. Bytes that are not UTF-8 become `\xNN`.
@@ -114,11 +112,12 @@ mod tests {
 
     #[test]
     fn the_plain_part_ends_at_the_first_byte_that_needs_care() {
-        for (byte, at) in (0..=255).flat_map(|byte| (0..11).map(move |at| (byte, at))) {
-            let mut bytes = *b"! ~#[]abc !";
+        for (byte, at) in (0..=255).flat_map(|byte| (0..8).map(move |at| (byte, at))) {
+            let mut bytes = *b"! ~#[]a ";
             bytes[at] = byte;
             let is_plain = byte.is_ascii() && Json(&[byte]).to_string().len() == 3;
-            assert_eq!(plain_length(&bytes), if is_plain { bytes.len() } else { at }, "{byte} at {at}");
+            let expected = if is_plain { bytes.len() } else { at };
+            assert_eq!([plain_length(&bytes), plain_length_of_eight(bytes)], [expected; 2], "{byte} at {at}");
         }
     }
 

@@ -108,14 +108,20 @@ impl Line {
 
     #[inline(always)]
     pub fn snippet<const N: usize>(&mut self, snippet: &Snippet<N>) {
-        self.add(N, snippet.length.into(), |room| room.copy_from_slice(&snippet.bytes));
+        self.start_of(&snippet.bytes, snippet.length.into());
+    }
+
+    /// The first `length` of `bytes`.
+    #[inline(always)]
+    pub fn start_of<const N: usize>(&mut self, bytes: &[u8; N], length: usize) {
+        self.add(N, length, |room| room.copy_from_slice(bytes));
     }
 
     /// The last `count` of eight digits from `digits_of`.
     #[inline(always)]
     fn last_digits(&mut self, digits: u64, count: usize) {
         let text = (digits | u64::from_ne_bytes([b'0'; 8])).wrapping_shr(64 - 8 * count as u32);
-        self.add(8, count, |room| room.copy_from_slice(&text.to_le_bytes()));
+        self.start_of(&text.to_le_bytes(), count);
     }
 
     /// The last `count` digits of `value`, which has at most eight.

@@ -92,24 +92,37 @@ impl<const JSON: bool> Writer<JSON> {
     #[inline(never)]
     fn characters(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
-            let plain = text::plain_length(if JSON { &bytes[..bytes.len().min(64)] } else { bytes });
             self.seam();
-            self.0.push(&bytes[..plain]);
-            self.seam();
-            bytes = &bytes[plain..];
-            if let [b'\n', rest @ ..] = bytes {
-                self.0.push("\\n");
-                bytes = rest;
-            } else if plain == 0 {
-                let other = bytes.iter().take_while(|byte| text::plain_length(&[**byte]) == 0).count();
-                let _ = text::escape(
-                    &bytes[..other],
-                    if JSON { Context::Json } else { Context::Quoted },
-                    &mut self.0,
-                );
-                bytes = &bytes[other..];
+            // The zeros after the last bytes are not plain.
+            let eight = bytes.first_chunk().copied().unwrap_or_else(|| {
+                bytes.iter().rfold(0u64, |word, byte| word << 8 | u64::from(*byte)).to_le_bytes()
+            });
+            let plain = text::plain_length_of_eight(eight);
+            self.0.start_of(&eight, plain);
+            // Apart, so that the next step need not wait for the count.
+            if plain == 8 {
+                bytes = &bytes[8..];
+                continue;
             }
+            bytes = match &bytes[plain..] {
+                [] => &[],
+                [b'\n', rest @ ..] => {
+                    self.0.push("\\n");
+                    rest
+                }
+                rest => self.escapes(rest),
+            };
         }
+        self.seam();
+    }
+
+    /// Writes the bytes up to the next plain one, and gives the rest.
+    #[inline(never)]
+    fn escapes<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+        let (others, rest) =
+            bytes.split_at(bytes.iter().take_while(|byte| text::plain_length(&[**byte]) == 0).count());
+        let _ = text::escape(others, if JSON { Context::Json } else { Context::Quoted }, &mut self.0);
+        rest
     }
 
     pub fn string(&mut self, bytes: &[u8], limit: usize) {
