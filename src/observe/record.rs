@@ -59,6 +59,8 @@ pub const HIDES_PROFILING: u8 = 8;
 pub const HELD: u8 = 16;
 /// A parent process made it.
 pub const INHERITED: u8 = 32;
+/// A program whose latest build log is in the trace.
+pub const LOG_SHOWN: u8 = 64;
 
 /// What keeps an object alive. Both kinds are counted in one word, so exactly one thread sees the last one go.
 #[derive(Clone, Copy)]

@@ -141,6 +141,9 @@ pub fn before(call: &Call) -> bool {
     if call.plan.callback != 0 && call.args[usize::from(call.plan.callback)] != 0 {
         subject.set(LENT, true);
     }
+    if matches!(call.function, F::clBuildProgram | F::clCompileProgram) {
+        subject.set(LOG_SHOWN, false);
+    }
     false
 }
 

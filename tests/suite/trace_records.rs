@@ -315,6 +315,22 @@ fn a_failed_build_is_followed_by_its_log_and_a_missing_function_by_its_cause() {
 }
 
 #[test]
+fn a_build_that_fails_after_it_has_returned_gets_its_log_once_at_the_first_kernel() {
+    let mock = Mock::new().line("on clCreateKernelsInProgram fail -45").line("on clCompileProgram fail -15");
+    let trace = Machine::one(mock).trace("errors", || {
+        let program = Session::first().program;
+        let kernels = || status!(clCreateKernelsInProgram(program, 0, 0, &mut 0u32));
+        assert_eq!([kernels(), kernels()], [CL_INVALID_PROGRAM_EXECUTABLE; 2]);
+        must!(clBuildProgram(program, 0, 0, 0, 0, 0));
+        _ = (kernels(), status!(clCompileProgram(program, 0, 0, 0, 0, 0, 0, 0, 0)), kernels());
+    });
+    let lines = stable_lines(&trace);
+    let heads: Vec<_> = lines.iter().filter_map(|line| line.strip_prefix("a ")?.get(..9)).collect();
+    let [kernels, compile, log] = ["clCreateK", "clCompile", "(build lo"];
+    assert_eq!(heads, [kernels, log, kernels, kernels, log, compile, log, kernels]);
+}
+
+#[test]
 fn a_contexts_messages_reach_both_the_trace_and_the_program() {
     extern "C" fn listen(message: *const std::ffi::c_char, _: usize, _: usize, data: usize) {
         // SAFETY: the driver passes a C string.

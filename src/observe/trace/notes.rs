@@ -7,7 +7,8 @@ use super::{Tracer, View};
 use crate::api::{F, P, constants::*, query};
 use crate::driver::Platform;
 use crate::observe::call::{Call, ask, ask_handles};
-use crate::observe::tracking;
+use crate::observe::record::LOG_SHOWN;
+use crate::observe::{objects, tracking};
 use crate::os::{contained, published::Published};
 use crate::text::Shown;
 use std::ffi::{CStr, c_char};
@@ -35,6 +36,32 @@ impl<const JSON: bool> Writer<JSON> {
             }
         }
     }
+}
+
+/// The program whose build log says why `call` has failed.
+fn unbuilt_program(call: &Call) -> Option<usize> {
+    let was_tried = matches!(
+        call.status,
+        CL_BUILD_PROGRAM_FAILURE
+            | CL_COMPILE_PROGRAM_FAILURE
+            | CL_LINK_PROGRAM_FAILURE
+            | CL_INVALID_BUILD_OPTIONS
+            | CL_INVALID_COMPILER_OPTIONS
+            | CL_INVALID_LINKER_OPTIONS
+            | CL_INVALID_BINARY
+    );
+    let program = match call.function {
+        F::clBuildProgram | F::clCompileProgram if was_tried => call.args[0] as usize,
+        F::clLinkProgram if was_tried => call.result,
+        // A build with a callback may return at once and fail later. This is then the first call to fail.
+        F::clCreateKernel | F::clCreateKernelsInProgram
+            if call.status == CL_INVALID_PROGRAM_EXECUTABLE && !call.subject?.has(LOG_SHOWN) =>
+        {
+            call.args[0] as usize
+        }
+        _ => 0,
+    };
+    (program != 0).then_some(program)
 }
 
 impl Tracer {
@@ -79,43 +106,27 @@ impl Tracer {
         self.sink.append(&mut line);
     }
 
+    fn show_build_logs(&self, program: usize, platform: Option<&'static Platform>) {
+        for device in ask_handles(F::clGetProgramInfo, program, CL_PROGRAM_DEVICES) {
+            let query =
+                ask(F::clGetProgramBuildInfo, [program as u64, device as u64, CL_PROGRAM_BUILD_LOG.into()]);
+            let log = query::string(query).unwrap_or_default();
+            if !log.trim_ascii().is_empty() {
+                let fields = [("program", Field::Object(program)), ("device", Field::Object(device))];
+                self.note("build log", platform, &fields, Some(&log));
+                objects::find(program).inspect(|record| record.set(LOG_SHOWN, true));
+            }
+        }
+    }
+
     /// Follows a failed call with what else is known about the cause.
     #[cold]
     pub(super) fn explain(&self, call: &Call) {
         if call.intervention.is_some() {
             return;
         }
-        let program = match call.function {
-            F::clBuildProgram | F::clCompileProgram => call.args[0] as usize,
-            F::clLinkProgram => call.result,
-            _ => 0,
-        };
-        let was_tried = matches!(
-            call.status,
-            CL_BUILD_PROGRAM_FAILURE
-                | CL_COMPILE_PROGRAM_FAILURE
-                | CL_LINK_PROGRAM_FAILURE
-                | CL_INVALID_BUILD_OPTIONS
-                | CL_INVALID_COMPILER_OPTIONS
-                | CL_INVALID_LINKER_OPTIONS
-                | CL_INVALID_BINARY
-        );
-        if program != 0 && was_tried {
-            for device in ask_handles(F::clGetProgramInfo, program, CL_PROGRAM_DEVICES) {
-                let log = query::string(ask(
-                    F::clGetProgramBuildInfo,
-                    [program as u64, device as u64, CL_PROGRAM_BUILD_LOG.into()],
-                ))
-                .unwrap_or_default();
-                if !log.trim_ascii().is_empty() {
-                    self.note(
-                        "build log",
-                        call.platform,
-                        &[("program", Field::Object(program)), ("device", Field::Object(device))],
-                        Some(&log),
-                    );
-                }
-            }
+        if let Some(program) = unbuilt_program(call) {
+            self.show_build_logs(program, call.platform);
         }
         let has_slot = call.status == CL_INVALID_OPERATION && call.function.row().export.is_some();
         let owner = call.subject.filter(|_| has_slot).and_then(|subject| {
