@@ -126,6 +126,7 @@ fn load() {
 
     if machine().platforms.is_empty() {
         let folders = crate::text::list(found.folders.iter().map(|folder| crate::text::shown(&folder.path)));
+        let folders = if folders.is_empty() { "none" } else { &folders };
         tracing::warn!(
             "no platform is available, so clGetPlatformIDs returns -1001; folders searched: {folders}"
         );

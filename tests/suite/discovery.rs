@@ -199,6 +199,12 @@ fn the_shipped_manifests_find_drivers_on_the_library_path() {
 }
 
 #[test]
+fn the_log_says_so_if_no_folder_was_searched() {
+    let machine = Machine::of(&["a"]).with("OCL_ICD_VENDORS", "libnowhere.so").with("CLMUX_LOG", "warn");
+    assert_has(&machine.look().1, "folders searched: none\n");
+}
+
+#[test]
 fn the_peers_debugging_variables_switch_the_log_on() {
     let machine = Machine::of(&["a"]);
     machine.write("system/bad.icd", "libnowhere.so");
