@@ -24,12 +24,11 @@ fn cycle(session: Session) {
     must!(clReleaseMemObject(buffer));
 }
 
-fn soak(waves: usize, cycles: usize) {
+fn soak(machine: &Machine, waves: usize, cycles: usize) {
     const THREADS: usize = 8;
-    let machine = Machine::of(&["a", "b"]);
+    ["a", "b"].iter().for_each(|name| _ = machine.driver(name, Mock::new()));
     machine.driver("c", Mock::new().line("icd2"));
     for view in VIEWS {
-        let machine = machine.with("CLMUX_CHECK", "strict").with("CLMUX_TRACE_DEVICE", "1");
         let trace = machine.trace(view, || {
             let sessions = Session::all();
             let wave = || {
@@ -79,7 +78,16 @@ fn soak(waves: usize, cycles: usize) {
 
 #[test]
 fn threads_forks_and_callbacks_under_every_view() {
-    soak(4, 60);
+    soak(&Machine::new(), 4, 60);
+}
+
+fn with_checks_and_device_time() -> Machine {
+    Machine::new().with("CLMUX_CHECK", "strict").with("CLMUX_TRACE_DEVICE", "1")
+}
+
+#[test]
+fn the_same_soak_with_checks_and_device_time() {
+    soak(&with_checks_and_device_time(), 4, 60);
 }
 
 #[test]
@@ -142,7 +150,7 @@ fn the_checks_stay_exact_while_threads_reuse_addresses_and_old_objects_are_forgo
 #[test]
 #[ignore = "slow: a longer soak"]
 fn slow_a_long_soak() {
-    soak(24, 500);
+    soak(&with_checks_and_device_time(), 24, 500);
 }
 
 #[test]
