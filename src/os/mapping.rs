@@ -24,21 +24,25 @@ pub struct Mapping {
     range: Range<u64>,
 }
 
+const EXT: u32 = 0xef53;
+
+fn file_system(file: &File) -> Option<u32> {
+    // SAFETY: the zeroed description is only integers, and is writable.
+    unsafe {
+        let mut system: libc::statfs = std::mem::zeroed();
+        (libc::fstatfs(file.as_raw_fd(), &mut system) == 0).then_some(system.f_type as u32)
+    }
+}
+
 /// Whether the file is on a local file system, where all processes see one copy of a page.
 pub fn is_coherent(file: &File) -> bool {
-    const EXT: u32 = 0xef53;
     const XFS: u32 = 0x5846_5342;
     const BTRFS: u32 = 0x9123_683e;
     const TMPFS: u32 = 0x0102_1994;
     const OVERLAY: u32 = 0x794c_7630;
     const F2FS: u32 = 0xf2f5_2010;
     const ZFS: u32 = 0x2fc1_2fc1;
-    // SAFETY: the zeroed description is only integers, and is writable.
-    unsafe {
-        let mut system: libc::statfs = std::mem::zeroed();
-        libc::fstatfs(file.as_raw_fd(), &mut system) == 0
-            && [EXT, XFS, BTRFS, TMPFS, OVERLAY, F2FS, ZFS].contains(&(system.f_type as u32))
-    }
+    file_system(file).is_some_and(|system| [EXT, XFS, BTRFS, TMPFS, OVERLAY, F2FS, ZFS].contains(&system))
 }
 
 /// Runs `work` while no other process that asks the same may.
@@ -145,6 +149,16 @@ impl Mapping {
         PLACE[1].store(length, Relaxed);
         WAS_CUT.store(false, Relaxed);
         Ok(Self { file: identity(about), address, range })
+    }
+
+    /// Sets disk space aside for all of it. ext4 otherwise does that block by block, for a seventh of a record's time.
+    /// The file's size stays, and truncating it gives the space back.
+    pub fn set_space_aside(&self, file: &File) {
+        if file_system(file) == Some(EXT) {
+            let (start, length) = (self.range.start as i64, (self.range.end - self.range.start) as i64);
+            // SAFETY: only numbers are passed. If it fails, the blocks come as they are written.
+            unsafe { libc::fallocate64(file.as_raw_fd(), libc::FALLOC_FL_KEEP_SIZE, start, length) };
+        }
     }
 
     /// Whether it maps this part of this file.

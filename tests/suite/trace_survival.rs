@@ -3,6 +3,7 @@
 use crate::support::*;
 use serde_json::Value;
 use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -300,6 +301,28 @@ fn the_program_outlives_a_trace_file_that_is_emptied_or_closed_under_it() {
         numbered_calls(session, 2000);
     });
     assert_eq!((numbers("json", &trace), machine.read("own")), (complete(1, 2000), String::new()));
+}
+
+#[test]
+fn a_long_trace_is_whole_and_takes_no_more_of_the_disk_than_its_size() {
+    let machine = Machine::of(&["a"]);
+    let trace = machine.trace("calls", || numbered_calls(Session::first(), 80_000));
+    assert!(trace.len() > 9 << 20 && numbers("calls", &trace) == complete(1, 80_000));
+    let used = 512 * machine.path("trace").metadata().unwrap().blocks();
+    assert!(used < trace.len() as u64 + (256 << 10), "{used} for {}", trace.len());
+}
+
+#[test]
+fn a_trace_moves_to_a_new_file_of_its_name_once_the_old_one_is_closed() {
+    let trace = Machine::of(&["a"]).trace("json", || {
+        let session = Session::first();
+        std::fs::rename("trace", "old").unwrap();
+        let own = std::fs::File::create("own").unwrap();
+        (600..800).for_each(|fd| redirect(fd, &own));
+        (0..50).for_each(|_| must!(clFinish(session.queue)));
+        numbered_calls(session, 2000);
+    });
+    assert_eq!(numbers("json", &trace), complete(1, 2000));
 }
 
 #[test]

@@ -11,14 +11,18 @@ use crate::observe::trace::line::Line;
 use crate::os::mapping::{self, INDIVISIBLE, Mapping};
 use crate::os::memory::PAGE;
 use crate::os::signals;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::Result;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A region grows with what has been written, so that a crash leaves few blanks after a short trace. Larger ones make
 /// the kernel take large free blocks, which a virtual machine has often given back to its host, and is slow to regain.
 const MAX_REGION: u64 = 128 << 10;
+
+/// A process that has written this much is likely to write more.
+const LONG_TRACE: u64 = 2 << 20;
 
 /// More than one claim ever adds, even for the longest record.
 const MAX_BLANKS: u64 = 2 << 20;
@@ -56,12 +60,26 @@ impl Region {
         (crate::observe::FORKS.load(Relaxed), self.truncations)
     }
 
+    /// A mapping of this part of the file: the one that there is, if it serves.
+    fn map(&mut self, file: &File, about: &Metadata, range: Range<u64>) -> Result<&mut Mapping> {
+        signals::watch(libc::SIGBUS, crash::on_signal);
+        if let Some(kept) = self.mapping.take().filter(|mapping| mapping.serves(about, &range)) {
+            return Ok(self.mapping.insert(kept));
+        }
+        let mapping = self.mapping.insert(Mapping::new(file, about, range)?);
+        if self.claimed > LONG_TRACE && !self.is_trimmed {
+            mapping.set_space_aside(file);
+        }
+        Ok(mapping)
+    }
+
     /// Makes room for `needed` bytes at the cursor.
     #[cold]
     fn claim(&mut self, file: &File, framing: &Framing, needed: usize) -> Result<()> {
         let about = file.metadata()?;
         let size = about.len() as i64;
-        let start = closer_position(file, framing, size)?;
+        let is_as_left = self.end > 0 && size == self.end + framing.closer.len() as i64;
+        let start = if is_as_left { self.end } else { closer_position(file, framing, size)? };
         if start < self.end || mapping::was_cut() && self.mapping.is_some() {
             self.truncations += 1;
             self.end = -1;
@@ -89,10 +107,7 @@ impl Region {
             return result;
         }
 
-        signals::watch(libc::SIGBUS, crash::on_signal);
-        let range = self.cursor.max(0) as u64..end as u64 + closer.len() as u64;
-        let kept = self.mapping.take().filter(|mapping| mapping.serves(&about, &range));
-        let mapping = self.mapping.insert(kept.map_or_else(|| Mapping::new(file, &about, range), Ok)?);
+        let mapping = self.map(file, &about, self.cursor.max(0) as u64..end as u64 + closer.len() as u64)?;
         if moves_closer {
             // The first two only take the page faults, so that the last two follow each other at once.
             for (offset, bytes) in
