@@ -21,9 +21,9 @@ const REMEMBERED: usize = 1 << 16;
 pub struct Table {
     count: usize,
     spare: Vec<&'static Record>,
-    /// The released ones, oldest first. Contexts and queues have a line of their own: the driver may keep one for a
-    /// buffer or an event, which only the checks count as a hold.
-    waiting: [VecDeque<&'static Record>; 2],
+    /// The released ones with their numbers, oldest first. Contexts and queues have a line of their own: the driver
+    /// may keep one for a buffer or an event, which only the checks count as a hold.
+    waiting: [VecDeque<(&'static Record, u64)>; 2],
     blocks: Vec<&'static [Record]>,
 }
 
@@ -112,10 +112,15 @@ fn line_up(record: &'static Record) -> Option<()> {
     let mut table = TABLE.lock()?;
     let line = usize::from(record.is(Object::Context) || record.is(Object::Queue));
     if record.is_unheld() && !record.is_forgotten() && !record.is_waiting.swap(true, SeqCst) {
-        table.waiting[line].push_back(record);
+        table.waiting[line].push_back((record, record.serial.load(Relaxed)));
     }
     while table.waiting[line].len() > REMEMBERED {
-        let oldest = table.waiting[line].pop_front()?;
+        let (oldest, serial) = table.waiting[line].pop_front()?;
+        if oldest.is_unheld() && oldest.serial.load(Relaxed) != serial {
+            // A later object has come and gone at its address, and gets its own turn.
+            table.waiting[line].push_back((oldest, oldest.serial.load(Relaxed)));
+            continue;
+        }
         // Its address may have come to life again. It then joins the line anew at its next end.
         oldest.is_waiting.store(false, SeqCst);
         if oldest.forget() {
@@ -234,5 +239,13 @@ mod tests {
         assert_eq!(parent.map(Record::is_unheld), Some(false));
         child.and_then(release);
         assert_eq!(parent.map(Record::is_unheld), Some(true));
+
+        // The oldest address is used again, and is then the newest.
+        let oldest = handle(2 * REMEMBERED + 2);
+        assert!(serial(oldest).is_some() && serial(handle(2 * REMEMBERED + 1)).is_none());
+        create(oldest, None).and_then(release);
+        (3 * REMEMBERED..4 * REMEMBERED - 1)
+            .for_each(|index| _ = create(handle(index), None).and_then(release));
+        assert_eq!(serial(oldest), Some(3 * REMEMBERED as u64 + 3));
     }
 }
