@@ -6,7 +6,6 @@
 use super::router;
 use super::thunks;
 use crate::api::{F, Object, constants::*, query};
-
 use crate::os::memory::{LOWEST_ADDRESS, first_word};
 use crate::startup::plain_machine;
 

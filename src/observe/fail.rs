@@ -1,7 +1,6 @@
 //! `CLMUX_FAIL`: calls that fail on purpose, without reaching the driver.
 
 use super::call::{Call, Intervention};
-
 use crate::api::{F, Kind, constants::*, status_named};
 use crate::text::shown;
 use crate::{log, pattern, settings};

@@ -7,6 +7,7 @@ mod by_address;
 mod call;
 mod check;
 mod fail;
+mod full;
 mod index;
 mod interned;
 mod objects;
@@ -17,12 +18,12 @@ mod serial;
 mod trace;
 mod tracking;
 
+pub use full::call;
 pub use plan::Plan;
 
-use crate::api::{Args, F};
+use crate::api::F;
 use crate::os::{self, contained, published::Published};
 use crate::verdict::Verdict;
-use call::{Call, Intervention};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 struct Observers {
@@ -30,7 +31,7 @@ struct Observers {
     check: Option<check::Checker>,
     fail: Option<fail::Rules>,
     /// By function, whether its calls may need more than a record.
-    is_special: [bool; F::ALL.len()],
+    is_special: Vec<bool>,
 }
 
 static OBSERVERS: Published<Observers> = Published::none();
@@ -44,16 +45,10 @@ pub fn start() {
     IS_CHECKING.store(check.is_some(), Relaxed);
     IS_SUMMING.store(trace.as_ref().is_some_and(trace::Tracer::is_summary), Relaxed);
     if trace.is_some() || check.is_some() || fail.is_some() {
-        let is_special = std::array::from_fn(|index| {
-            let (function, plan) = (F::ALL[index], Plan::of(F::ALL[index]));
-            check.is_some()
-                || fail.as_ref().is_some_and(|rules| rules.cover(function))
-                || trace.as_ref().is_some_and(|tracer| tracer.may_adjust(function))
-                || plan.reference_change != 0
-                || plan.callback != 0
-                || is_look_up(function)
-        });
-        OBSERVERS.set(Some(Box::leak(Box::new(Observers { trace, check, fail, is_special }))));
+        let mut observers = Observers { trace, check, fail, is_special: Vec::new() };
+        observers.is_special =
+            F::ALL.iter().map(|function| observers.needs_more_than_a_record(*function)).collect();
+        OBSERVERS.set(Some(Box::leak(Box::new(observers))));
         os::around_fork(before_fork, after_fork, in_child);
         os::exit::last(at_exit);
     }
@@ -126,113 +121,4 @@ pub fn interest(function: F) -> Interest {
     let wants_all = trace.as_ref().is_some_and(|tracer| tracer.needs_to_precede(function))
         || fail.as_ref().is_some_and(|rules| rules.cover(function));
     if wants_all { Interest::All } else { Interest::Outcome { is_busy: is_checking() || is_summing() } }
-}
-
-fn is_look_up(function: F) -> bool {
-    matches!(function, F::clGetExtensionFunctionAddress | F::clGetExtensionFunctionAddressForPlatform)
-}
-
-impl Observers {
-    /// The status with which an observer answers in the driver's place, if one does.
-    #[inline(always)]
-    fn intervene(&self, call: &mut Call, flight: &mut trace::Flight) -> Option<i32> {
-        if let Some(checker) = &self.check
-            && let Some(status) = checker.examine(call)
-        {
-            call.intervention = Some(Intervention::Refused);
-            return Some(status);
-        }
-        if let Some(rules) = &self.fail
-            && let Some(status) = rules.apply(call)
-        {
-            call.intervention = Some(Intervention::Injected);
-            return Some(status);
-        }
-        self.trace.as_ref()?.adjust(call, flight)
-    }
-
-    /// Hears of a call that has returned.
-    #[inline(always)]
-    fn conclude(&self, is_special: bool, call: &mut Call, flight: &mut trace::Flight, was_released: bool) {
-        if is_special {
-            tracking::count(call, was_released);
-        }
-        tracking::take_outputs(call);
-        if is_special && is_look_up(call.function) {
-            call.result = by_address::wrap(call);
-        }
-        if let Some(tracer) = &self.trace {
-            tracer.finish(is_special, call, flight);
-        }
-    }
-}
-
-/// Lets the observers see a call, which `forward` makes. `caller` is its return address, or zero.
-///
-/// # Safety
-/// `args` are a program's arguments to `function`.
-#[inline(always)]
-pub unsafe fn call(function: F, args: &Args, caller: usize, forward: &dyn Fn(&Args) -> usize) -> usize {
-    let Some(observers) = OBSERVERS.get() else { return forward(args) };
-    // SAFETY: the caller's promise.
-    unsafe {
-        if observers.is_special[function as usize] {
-            observe::<true>(observers, function, args, caller, forward)
-        } else {
-            observe::<false>(observers, function, args, caller, forward)
-        }
-    }
-}
-
-/// The copy without `IS_SPECIAL` is half as long, which counts beside a driver that pushes our code out of the
-/// processor's caches on every call.
-///
-/// # Safety
-/// As for `call`.
-#[inline(never)]
-unsafe fn observe<const IS_SPECIAL: bool>(
-    observers: &Observers,
-    function: F,
-    args: &Args,
-    caller: usize,
-    forward: &dyn Fn(&Args) -> usize,
-) -> usize {
-    let mut call = Call::new(function, args, caller);
-    let mut flight = trace::Flight::default();
-    let mut spare = 0u64;
-
-    // The default platform is known only after start-up. The other calls start the loader inside their record.
-    if call.plan.handles != 0 {
-        crate::dispatch::prepare(function, args);
-    }
-    let (mut answer, mut was_released) = (None, false);
-    contained(|| {
-        tracking::identify(&mut call);
-        if call.plan.needs_spare(args) {
-            call.spare = &raw mut spare as u64;
-        }
-        if IS_SPECIAL {
-            answer = observers.intervene(&mut call, &mut flight);
-            was_released = answer.is_none() && tracking::before(&call);
-        }
-        if let Some(tracer) = &observers.trace {
-            tracer.begin(&call, &mut flight);
-        }
-    });
-
-    let result = match answer {
-        Some(status) => {
-            call.status = status;
-            // SAFETY: the caller's promise.
-            unsafe { fail::answer(&call, status) }
-        }
-        None => call.with_passed(forward),
-    };
-
-    call.returned(result);
-    contained(|| {
-        flight.stop_clock();
-        observers.conclude(IS_SPECIAL, &mut call, &mut flight, was_released);
-    });
-    call.result
 }

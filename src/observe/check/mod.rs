@@ -9,9 +9,7 @@ pub mod quick;
 pub use origins::origin;
 
 use super::call::{Call, Use, ask};
-
 use super::objects;
-
 use super::record::*;
 use super::tracking;
 use crate::api::{F, Kind, Object, P, StatusText, constants::*, query};

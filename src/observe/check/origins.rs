@@ -1,7 +1,6 @@
 //! Where in the program an object is made.
 
 use crate::api::F;
-
 use crate::observe::interned::Interned;
 use crate::os::image;
 use crate::os::published::Chain;

@@ -6,7 +6,6 @@ use super::arguments::Keys;
 use super::line::Line;
 use super::threads::{Lane, Thread};
 use super::values::{MAX_STRING, Writer};
-
 use crate::api::Type;
 use crate::observe::call::{Call, Intervention};
 use crate::text::{Json, Snippet};

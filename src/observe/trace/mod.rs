@@ -19,7 +19,6 @@ mod values;
 pub use summary::Stopwatch;
 
 use super::call::Call;
-
 use crate::api::F;
 use crate::driver::{DRIVERS, Driver, Platform};
 use crate::text::Snippet;

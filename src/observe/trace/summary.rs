@@ -6,7 +6,6 @@ use super::threads::{THREADS, Thread};
 use crate::api::{Args, F, P, Type, constants::CL_IMAGE_ELEMENT_SIZE, query};
 use crate::observe::call::{Array, Call, ask};
 use crate::observe::tracking;
-
 use crate::os::contained;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

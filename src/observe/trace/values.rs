@@ -1,7 +1,6 @@
 //! Writes one value by its type. The same code writes text for people and, with `JSON`, for programs.
 
 use super::line::Line;
-
 use crate::api::constants::Group;
 use crate::api::{Object, Shape, Type, constant, query, status_name};
 use crate::observe::call::{Array, properties};
