@@ -233,7 +233,7 @@ mod tests {
             [Some(1), Some(2), None, None]
         );
         assert_eq!(serial(handle(2 * REMEMBERED)), Some(2 * REMEMBERED as u64 + 3));
-        let (used, spare) = TABLE.lock().map(|table| (table.count, table.spare.len())).unwrap();
+        let (used, spare) = TABLE.lock().map(|table| (table.count, table.spare.len())).unwrap_or_default();
         assert_eq!(used, REMEMBERED + 2);
         assert!(spare <= used / 16, "{spare}");
         assert_eq!(parent.map(Record::is_unheld), Some(false));

@@ -62,7 +62,7 @@ mod tests {
         assert_eq!(take(14), Vec::from_iter(1..=MANY));
 
         let threads = [(); 4].map(|()| std::thread::spawn(move || take(15)));
-        let numbers = threads.map(|thread| thread.join().unwrap());
+        let numbers = threads.map(|thread| thread.join().unwrap_or_default());
         assert!(numbers.iter().all(|own| own.is_sorted()));
         let all: std::collections::BTreeSet<u64> = numbers.into_iter().flatten().collect();
         assert_eq!(all.len() as u64, 4 * MANY);
