@@ -2,15 +2,15 @@
 
 use crate::discovery::Candidate;
 use crate::os::library::{Isolation, Library};
+use crate::os::output::{Identity, identity};
 use crate::text::{Shown, shown};
 use crate::verdict::{Skip, Verdict};
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 /// The names of the libraries opened so far, by device and inode: how the dynamic linker tells them apart.
 #[derive(Default)]
-pub struct Opener(HashMap<(u64, u64), String>);
+pub struct Opener(HashMap<Identity, String>);
 
 impl Opener {
     fn open(&mut self, isolation: Isolation, verdict: &mut Verdict) -> Result<Library, Skip> {
@@ -23,7 +23,7 @@ impl Opener {
             .remarks
             .extend(unresolved.map(|message| format!("bound lazily, because {}", Shown(&message))));
         let file = std::fs::metadata(verdict.path.insert(library.path()));
-        let identity = file.map_or((u64::MAX, library.address() as u64), |file| (file.dev(), file.ino()));
+        let identity = file.map_or((u64::MAX, library.address() as u64), |file| identity(&file));
         match self.0.entry(identity).or_insert_with(|| name.clone()) {
             first if first == name => Ok(library),
             first => Err(Skip::Duplicate(first.clone())),

@@ -70,7 +70,7 @@ declare_wrappers!(a b c d e f g h i j k l m n o p);
 
 macro_rules! square {
     ($($number:literal)*) => { square!(@rows [$($number)*] $($number)*); };
-        (@rows $columns:tt $($row:literal)*) => { square!(@cells $(($row $columns))*); };
+    (@rows $columns:tt $($row:literal)*) => { square!(@cells $(($row $columns))*); };
     (@cells $(($row:literal [$($column:literal)*]))*) => { addresses!(fn wrapper_at = [$($(wrapper::<$row, $column>,)*)*]); };
 }
 square!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);

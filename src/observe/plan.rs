@@ -100,7 +100,6 @@ impl Plan {
             if matches!(kind, Answer(_) | Found(_)) {
                 plan.length = at as u8 + 1;
             }
-
             at += 1;
         }
         plan
