@@ -1,10 +1,5 @@
 //! Links the library with its soname and symbol versions, and builds the copies that the command carries.
 
-#[macro_use]
-#[allow(unused)]
-#[path = "src/api/rows.rs"]
-mod rows;
-
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -20,7 +15,7 @@ fn version_script() -> String {
         };
     }
     let (mut script, mut parent) = (String::new(), String::new());
-    for version in exported!(versions) {
+    for version in clmux_api::exported!(versions) {
         script += &format!("OPENCL_{version} {{ }} {parent};\n");
         parent = format!("OPENCL_{version}");
     }
@@ -82,47 +77,33 @@ fn version_arguments(out: &Path) -> Result<Vec<String>> {
 /// Builds what the command carries, and what the tests load: the library as it ships, and the mock.
 ///
 /// Cargo cannot yet make one target depend on another's shared library, so this runs cargo again,
-/// for the library alone.
+/// for those two alone.
 fn build_carried(out: &Path) -> Result<()> {
     let target = env::var("TARGET")?;
+    let profile = if env::var("PROFILE")? == "release" { "release" } else { "checked" };
     let mut cargo = Command::new(env::var("CARGO")?);
-    cargo
-        .args([
-            "build",
-            "--quiet",
-            "--lib",
-            "--release",
-            "--no-default-features",
-            "--target",
-            &target,
-            "--target-dir",
-        ])
-        .arg(out.join("cargo"));
+    cargo.args([
+        "build",
+        "--quiet",
+        "--lib",
+        "--no-default-features",
+        "--package=clmux",
+        "--package=clmux-mock",
+    ]);
+    cargo.args(["--profile", profile, "--target", &target, "--target-dir"]).arg(out.join("cargo"));
     cargo.args(env::var_os("CARGO_FEATURE_PORTABLE").map(|_| "--features=portable"));
     cargo.env_remove("CARGO_FEATURE_COMMAND").env_remove("RUSTC_WORKSPACE_WRAPPER");
     // A shared build folder would be locked by the cargo that runs this script.
     cargo.env("CARGO_BUILD_BUILD_DIR", out.join("cargo")).env("CARGO_PROFILE_RELEASE_STRIP", "debuginfo");
     run(&mut cargo)?;
-    println!(
-        "cargo::rustc-env=CLMUX_LIBRARY={}",
-        out.join(format!("cargo/{target}/release/libOpenCL.so")).display()
-    );
+    for (variable, file) in [("CLMUX_LIBRARY", "libOpenCL.so"), ("CLMUX_MOCK", "libclmux_mock.so")] {
+        println!(
+            "cargo::rustc-env={variable}={}",
+            out.join(format!("cargo/{target}/{profile}/{file}")).display()
+        );
+    }
 
-    let mock = out.join("libclmux_mock.so");
-    run(rustc()?
-        .args([
-            "src/mock/lib.rs",
-            "--crate-name=clmux_mock",
-            "-O",
-            "-Clto",
-            "-Cstrip=symbols",
-            "-Clink-arg=-Wl,-Bsymbolic",
-            "-o",
-        ])
-        .arg(&mock))?;
-    println!("cargo::rustc-env=CLMUX_MOCK={}", mock.display());
-
-    for entry in fs::read_dir("src")? {
+    for entry in fs::read_dir("src")?.chain(fs::read_dir("crates")?) {
         let path = entry?.path();
         if !path.ends_with("bin") {
             println!("cargo::rerun-if-changed={}", path.display());

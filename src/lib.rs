@@ -1,31 +1,30 @@
 //! clmux: an OpenCL ICD loader. This crate is `libOpenCL.so.1`; `docs/architecture.md` is the tour.
 //!
+//! A module imports only those below it in this table, and a test keeps it so.
+//!
 //! | Module | Job |
 //! |---|---|
-//! | `api` | The API declared once: a row per function, and the names of constants |
-//! | `settings` | Every variable declared once |
-//! | `discovery` | Manifests and folders, to an ordered list of candidates |
-//! | `driver` | Open one driver, probe its platforms, vet its table |
-//! | `startup` | Runs those steps once, and leaves a `verdict` for each candidate |
-//! | `dispatch` | Exports, fast path, router, hand-routed calls, layers |
-//! | `observe` | Live objects, tracing, checks and injected errors |
-//! | `os` | All that is Linux or glibc |
-//! | `log`, `pattern`, `sort`, `text` | The loader's messages, globs, sorting and escaping |
+//! | `entry` | The exports, start-up, and the wiring of all the rest |
+//! | `observe` | The pipeline that a watched call goes through, and the model of the program's objects |
+//! | `route` | The router, its fast path, and layers |
+//! | `registry` | The machine: drivers, platforms, and the user's selection |
+//! | `driver` | Opens one driver, probes its platforms, vets its table |
+//! | `log` | The loader's own messages |
+//! | `sys` | All that differs by operating system |
 #![allow(non_snake_case, reason = "the crate's name is the library's")]
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout, clippy::print_stderr)]
 
 #[macro_use]
-mod api;
-#[macro_use]
-mod os;
-mod discovery;
-mod dispatch;
+extern crate clmux_api;
+
 mod driver;
 mod log;
+mod registry;
+mod sys;
+#[macro_use]
+mod route;
+mod entry;
 mod observe;
-mod pattern;
-mod settings;
-mod sort;
-mod startup;
-mod text;
-mod verdict;
+
+use clmux_api as api;
+use clmux_config::{discovery, pattern, settings, text, verdict};

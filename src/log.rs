@@ -1,7 +1,7 @@
 //! The loader's own voice: `CLMUX_LOG`, and the few messages that are always printed.
 
 use crate::settings::{self, Setting};
-use crate::{os, text};
+use crate::{sys, text};
 use std::fmt::{self, Display, Write};
 use tracing::{
     Event, Subscriber,
@@ -12,7 +12,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 /// Prints a line on stderr, whatever the log level. For answers to something that the user switched on.
 pub fn say(message: impl Display) {
-    os::output::to_stderr(format!("clmux: {message}\n").as_bytes());
+    sys::output::to_stderr(format!("clmux: {message}\n").as_bytes());
 }
 
 /// Says that `value` is not valid in `setting`.
@@ -67,9 +67,6 @@ impl Visit for Message {
     fn record_debug(&mut self, _: &Field, value: &dyn fmt::Debug) {
         let _ = write!(self.0, " {value:?}");
     }
-
-    /// No event has a float, and the default method would link 25 KB of code to format one.
-    fn record_f64(&mut self, _: &Field, _: f64) {}
 }
 
 /// Switches the log on if a variable asks for it. The dispatcher is this library's own copy, so a host

@@ -30,7 +30,7 @@ macro_rules! quick {
 type Workload = fn(Session, usize) -> Box<dyn FnMut()>;
 
 fn launches(session: Session, _: usize) -> Box<dyn FnMut()> {
-    let (set, launch) = (export(F::clSetKernelArg), export(F::clEnqueueNDRangeKernel));
+    let (set, launch) = (export(Function::clSetKernelArg), export(Function::clEnqueueNDRangeKernel));
     Box::new(move || {
         quick!(set, session.kernel, 0, 8, &session.buffer);
         quick!(launch, session.queue, session.kernel, 1, 0, &1024usize, &64usize, 0, 0, 0);
@@ -39,7 +39,7 @@ fn launches(session: Session, _: usize) -> Box<dyn FnMut()> {
 
 fn queries(session: Session, _: usize) -> Box<dyn FnMut()> {
     let (device, queue, mut answer) =
-        (export(F::clGetDeviceInfo), export(F::clGetCommandQueueInfo), [0u8; 64]);
+        (export(Function::clGetDeviceInfo), export(Function::clGetCommandQueueInfo), [0u8; 64]);
     Box::new(move || {
         quick!(device, session.device, CL_DEVICE_VERSION, 64, &mut answer, 0);
         quick!(queue, session.queue, CL_QUEUE_CONTEXT, 8, &mut answer, 0);
@@ -47,7 +47,7 @@ fn queries(session: Session, _: usize) -> Box<dyn FnMut()> {
 }
 
 fn churn(session: Session, _: usize) -> Box<dyn FnMut()> {
-    let (create, release) = (export(F::clCreateBuffer), export(F::clReleaseMemObject));
+    let (create, release) = (export(Function::clCreateBuffer), export(Function::clReleaseMemObject));
     Box::new(move || {
         _ = quick!(release, quick!(create, session.context, CL_MEM_READ_WRITE, 4096, 0, &mut 0i32))
     })
@@ -57,7 +57,7 @@ fn churn(session: Session, _: usize) -> Box<dyn FnMut()> {
 fn events(session: Session, size: usize) -> Box<dyn FnMut()> {
     let mut events: Vec<usize> = (0..size).map(|_| session.launch_with_event()).collect();
     let (launch, release, mut next) =
-        (export(F::clEnqueueNDRangeKernel), export(F::clReleaseEvent), (0..size).cycle());
+        (export(Function::clEnqueueNDRangeKernel), export(Function::clReleaseEvent), (0..size).cycle());
     Box::new(move || {
         let event = &mut events[next.next().unwrap_or(0)];
         quick!(release, *event);
@@ -68,7 +68,7 @@ fn events(session: Session, size: usize) -> Box<dyn FnMut()> {
 fn wait_lists(session: Session, size: usize) -> Box<dyn FnMut()> {
     let events: Vec<usize> =
         (0..size).map(|_| create!(clCreateUserEvent(session.context)).unwrap()).collect();
-    let (barrier, wait) = (export(F::clEnqueueBarrierWithWaitList), export(F::clWaitForEvents));
+    let (barrier, wait) = (export(Function::clEnqueueBarrierWithWaitList), export(Function::clWaitForEvents));
     Box::new(move || {
         quick!(barrier, session.queue, size, &events[..], 0);
         quick!(wait, size, &events[..]);
@@ -78,14 +78,14 @@ fn wait_lists(session: Session, size: usize) -> Box<dyn FnMut()> {
 fn sources(session: Session, size: usize) -> Box<dyn FnMut()> {
     let source =
         c_string("kernel void f(global int *x) {\n  x[get_global_id(0)] += 1;\n}\n".repeat(size / 60));
-    let (create, release) = (export(F::clCreateProgramWithSource), export(F::clReleaseProgram));
+    let (create, release) = (export(Function::clCreateProgramWithSource), export(Function::clReleaseProgram));
     Box::new(move || _ = quick!(release, quick!(create, session.context, 1, &source.as_ptr(), 0, &mut 0i32)))
 }
 
 fn many_objects(session: Session, size: usize) -> Box<dyn FnMut()> {
     let buffers: Vec<usize> =
         (0..size / 2).map(|_| create!(clCreateBuffer(session.context, 1, 64, 0)).unwrap()).collect();
-    let (set, mut next) = (export(F::clSetKernelArg), (0..buffers.len()).cycle());
+    let (set, mut next) = (export(Function::clSetKernelArg), (0..buffers.len()).cycle());
     Box::new(move || {
         (0..2).for_each(|index| _ = quick!(set, session.kernel, index, 8, &buffers[next.next().unwrap_or(0)]))
     })

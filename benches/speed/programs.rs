@@ -63,16 +63,17 @@ fn added_by(machine: &Machine, mode: &str) -> Vec<f64> {
         // SAFETY: the driver's threads do not read the environment.
         [c"CLMUX_TRACE", c"CLMUX_CHECK"].iter().for_each(|name| _ = unsafe { libc::unsetenv(name.as_ptr()) });
         let copy = open_library(machine.write("copy.so", std::fs::read(loader_path()).unwrap()), 0);
-        invoke_at(symbol(copy, "clGetPlatformIDs"), F::clGetPlatformIDs, &[0, 0, (&mut 0u32).word()]);
+        invoke_at(symbol(copy, "clGetPlatformIDs"), Function::clGetPlatformIDs, &[0, 0, (&mut 0u32).word()]);
         let args = [session.queue as u64, session.kernel as u64, 1, 0, (&64usize).word(), 0, 0, 0, 0];
         let time = |address| {
             let start = Instant::now();
-            (0..LAUNCHES)
-                .for_each(|_| assert_eq!(invoke_at(address, F::clEnqueueNDRangeKernel, &args) as i32, 0));
+            (0..LAUNCHES).for_each(|_| {
+                assert_eq!(invoke_at(address, Function::clEnqueueNDRangeKernel, &args) as i32, 0)
+            });
             must!(clFinish(session.queue));
             start.elapsed().as_nanos() as f64 / LAUNCHES as f64
         };
-        let addresses = [symbol(copy, "clEnqueueNDRangeKernel"), export(F::clEnqueueNDRangeKernel)];
+        let addresses = [symbol(copy, "clEnqueueNDRangeKernel"), export(Function::clEnqueueNDRangeKernel)];
         let rounds: Vec<_> = (0..61).map(|_| addresses.map(time)).collect();
         say!("{}", median(rounds.iter().map(|[plain, traced]| traced - plain).collect()));
         say!("{}", median(rounds.iter().map(|[plain, _]| *plain).collect()));

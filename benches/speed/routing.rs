@@ -12,9 +12,9 @@ type Ring = [[u64; api::MAX_PARAMS]; RING];
 macro_rules! declare_loops {
     ($($name:ident $facts:tt ($($param:ident: $word:ty = $kind:expr),*) -> $result:expr;)*) => {
         /// A loop of typed calls, so that nothing but the loader stands between it and the driver.
-        fn tight_loop(function: F) -> fn(usize, &Ring, usize) {
+        fn tight_loop(function: Function) -> fn(usize, &Ring, usize) {
             match function {
-                $(F::$name => |address, ring, count| {
+                $(Function::$name => |address, ring, count| {
                     // SAFETY: the address is this function's, and the drivers read no argument.
                     let call = unsafe { std::mem::transmute::<usize, extern "C" fn($($word),*) -> usize>(address) };
                     for index in 0..count {
@@ -30,7 +30,7 @@ macro_rules! declare_loops {
 exported!(declare_loops);
 
 /// Arguments that get a call through to each platform in turn. A platform can stand for any object.
-fn ring(function: F) -> Ring {
+fn ring(function: Function) -> Ring {
     let platforms = platforms();
     std::array::from_fn(|index| {
         let platform = platforms[index % platforms.len()];
@@ -38,14 +38,14 @@ fn ring(function: F) -> Ring {
             (&*Box::leak(Box::new(naming(platform))), Box::leak(Box::new([0usize; RING])).word());
         let (list, name) = ((&properties[1]).word(), c"clEnqueueTimedMOCK".word());
         let given = match function {
-            F::clGetPlatformIDs => vec![RING as u64, out],
-            F::clCreateContext => vec![properties.word(), 1, list],
-            F::clGetDeviceIDs => vec![platform as u64, CL_DEVICE_TYPE_CPU, 1, out, out + 8],
-            F::clCreateContextFromType => vec![properties.word(), CL_DEVICE_TYPE_CPU],
-            F::clGetGLContextInfoKHR => vec![properties.word()],
-            F::clWaitForEvents => vec![1, list],
-            F::clGetExtensionFunctionAddress => vec![name],
-            F::clGetExtensionFunctionAddressForPlatform => vec![platform as u64, name],
+            Function::clGetPlatformIDs => vec![RING as u64, out],
+            Function::clCreateContext => vec![properties.word(), 1, list],
+            Function::clGetDeviceIDs => vec![platform as u64, CL_DEVICE_TYPE_CPU, 1, out, out + 8],
+            Function::clCreateContextFromType => vec![properties.word(), CL_DEVICE_TYPE_CPU],
+            Function::clGetGLContextInfoKHR => vec![properties.word()],
+            Function::clWaitForEvents => vec![1, list],
+            Function::clGetExtensionFunctionAddress => vec![name],
+            Function::clGetExtensionFunctionAddressForPlatform => vec![platform as u64, name],
             _ => vec![platform as u64],
         };
         std::array::from_fn(|at| given.get(at).copied().unwrap_or(0))
@@ -84,14 +84,14 @@ fn shift_mappings(round: usize) {
 fn measure(
     options: &Options,
     machine: &Machine,
-    functions: &[F],
+    functions: &[Function],
     count: usize,
     rounds: usize,
 ) -> Vec<Vec<f64>> {
     let run = |loader: &std::path::Path, round: usize| {
         figures(machine.under(loader).run(|| {
             shift_mappings(2 * round);
-            export(F::clGetPlatformIDs);
+            export(Function::clGetPlatformIDs);
             shift_mappings(2 * round + 1);
             for function in functions {
                 let (address, ring) = (export(*function), ring(*function));
@@ -141,7 +141,7 @@ fn instructions(work: impl Fn()) -> f64 {
 }
 
 /// The loader's own instructions in a call: all of them, less those of a call straight to a driver.
-fn count_instructions(machine: &Machine, function: F) -> f64 {
+fn count_instructions(machine: &Machine, function: Function) -> f64 {
     extern "C" fn nothing() -> usize {
         0
     }
@@ -168,7 +168,7 @@ fn columns(options: &Options, first: &str, last: &[&str]) -> Vec<String> {
 }
 
 pub fn headline(options: &Options) {
-    let functions = [F::clSetKernelArg, F::clEnqueueNDRangeKernel];
+    let functions = [Function::clSetKernelArg, Function::clEnqueueNDRangeKernel];
     let cases = [(1, "ICD1"), (1, "ICD2"), (2, "ICD1"), (2, "ICD2"), (4, "ICD1")];
     header("Routing: nanoseconds per call", columns(options, "Call", &["Best peer / clmux"]));
     for (platforms, kind) in cases {
@@ -195,7 +195,7 @@ pub fn headline(options: &Options) {
 
 /// Every function, in every arrangement. A function counts as slower if it loses by over 5%, which is the noise.
 pub fn surface(options: &Options) {
-    let functions: Vec<F> = F::exported().collect();
+    let functions: Vec<Function> = Function::exported().collect();
     header(
         "All 134 functions: best peer / clmux",
         ["Platforms", "Median", "Worst by object", "Slower than the best peer (clmux / peer, ns)"],

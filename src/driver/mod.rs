@@ -7,13 +7,24 @@ pub mod table;
 pub use opener::Opener;
 pub use platform::Platform;
 
-use crate::api::{SLOTS, constants::*, query};
-use crate::os::image::Image;
-use crate::os::library::Library;
-use crate::os::published::Chain;
+use crate::api::{Function, SLOTS, constants::*, query};
+use crate::sys::image::Image;
+use crate::sys::library::Library;
+use crate::sys::published::{Chain, Published};
 use crate::verdict::Skip;
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicUsize;
+
+/// The loader's own functions, which may end up in a driver's table.
+pub struct Loader {
+    /// The address of an export.
+    pub export: fn(Function) -> usize,
+    /// What fills the slot of a function that an ICD2 driver lacks. It answers `CL_INVALID_OPERATION`.
+    pub filler: fn(Function) -> usize,
+}
+
+/// Set before any driver is opened.
+pub static LOADER: Published<Loader> = Published::none();
 
 pub struct Driver {
     pub name: String,
@@ -62,7 +73,7 @@ impl Driver {
     fn entry_point(&self, name: &'static CStr) -> Result<usize, Skip> {
         let text = name.to_str().unwrap_or_default();
         let handed_out = Some(self.extension(name))
-            .filter(|address| *address != 0 && !crate::os::image::is_ours(*address));
+            .filter(|address| *address != 0 && !crate::sys::image::is_ours(*address));
         handed_out.or_else(|| self.library.symbol(text)).ok_or(Skip::Lacks(text))
     }
 
@@ -70,15 +81,14 @@ impl Driver {
     pub fn platforms(&'static self, remarks: &mut Vec<String>) -> Result<Vec<Platform>, Skip> {
         let list = self.entry_point(c"clIcdGetPlatformIDsKHR")?;
         // SAFETY: the function has the signature of `clGetPlatformIDs`, and `handles` passes valid arguments.
-        let handles =
-            match query::handles(|args| unsafe { crate::api::F::clGetPlatformIDs.invoke(list, &args) }) {
-                Ok(handles) if handles.is_empty() => Err(Skip::NoPlatform(CL_SUCCESS)),
-                // Intel's GPU driver answers "out of host memory" where there is no GPU.
-                Err(status @ (CL_PLATFORM_NOT_FOUND_KHR | CL_DEVICE_NOT_FOUND | CL_OUT_OF_HOST_MEMORY)) => {
-                    Err(Skip::NoPlatform(status))
-                }
-                other => other.map_err(|status| Skip::Failed("clIcdGetPlatformIDsKHR", status)),
-            }?;
+        let handles = match query::handles(|args| unsafe { Function::clGetPlatformIDs.invoke(list, &args) }) {
+            Ok(handles) if handles.is_empty() => Err(Skip::NoPlatform(CL_SUCCESS)),
+            // Intel's GPU driver answers "out of host memory" where there is no GPU.
+            Err(status @ (CL_PLATFORM_NOT_FOUND_KHR | CL_DEVICE_NOT_FOUND | CL_OUT_OF_HOST_MEMORY)) => {
+                Err(Skip::NoPlatform(status))
+            }
+            other => other.map_err(|status| Skip::Failed("clIcdGetPlatformIDsKHR", status)),
+        }?;
         let (mut platforms, mut failures) = (Vec::new(), Vec::new());
         for (index, handle) in handles.iter().enumerate() {
             match Platform::probe(self, *handle, handles.len() > 1) {
@@ -100,13 +110,13 @@ impl Driver {
 
     /// Whether any driver's code is on this thread's stack.
     pub fn is_on_stack() -> bool {
-        crate::os::image::find_caller(&|address| Self::holding(address).is_some()).is_some()
+        crate::sys::image::find_caller(&|address| Self::holding(address).is_some()).is_some()
     }
 
     /// The driver that a table belongs to: the one that holds it or, for a table on the heap, its first functions.
     pub fn owning(table: usize) -> Option<&'static Self> {
         let slots =
-            (0..SLOTS).map_while(|slot| crate::os::memory::read_word(table + slot * size_of::<usize>()));
+            (0..SLOTS).map_while(|slot| crate::sys::memory::read_word(table + slot * size_of::<usize>()));
         Self::holding(table).or_else(|| slots.into_iter().find_map(Self::holding))
     }
 }

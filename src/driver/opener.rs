@@ -1,8 +1,8 @@
 //! Opens the library of a driver or a layer, once, and writes the verdict.
 
 use crate::discovery::Candidate;
-use crate::os::library::{Isolation, Library};
-use crate::os::output::{Identity, identity};
+use crate::sys::library::{Isolation, Library};
+use crate::sys::output::{Identity, identity};
 use crate::text::{Shown, shown};
 use crate::verdict::{Skip, Verdict};
 use std::collections::HashMap;
@@ -47,7 +47,11 @@ impl Opener {
         };
         verdict.outcome = self.open(isolation, &mut verdict).and_then(|library| start(library, &mut verdict));
         verdict.time = began.elapsed();
-        verdict.log();
+        if verdict.outcome.as_ref().is_err_and(Skip::is_fault) {
+            tracing::warn!("{verdict}");
+        } else {
+            tracing::info!("{verdict}");
+        }
         verdict
     }
 }

@@ -1,9 +1,9 @@
 //! One platform of a driver, and the questions that the loader itself asks it.
 
-use super::{Driver, table};
-use crate::api::{Args, F, ICD2_TAG, SLOTS, constants::*, query};
-use crate::os::memory::read_word;
+use super::{Driver, LOADER, table};
+use crate::api::{Args, Function, ICD2_TAG, SLOTS, constants::*, query};
 use crate::settings;
+use crate::sys::memory::read_word;
 use crate::verdict::Skip;
 use std::ffi::{CString, c_char};
 
@@ -36,12 +36,11 @@ fn manage(driver: &'static Driver, handle: usize) -> Result<&'static [usize; SLO
             std::mem::transmute::<usize, unsafe extern "C-unwind" fn(usize, *const usize) -> i32>(set),
         )
     };
-    let table = crate::dispatch::table_of(|function| {
+    let table = table::of(|function| {
         let name = CString::new(function.name()).unwrap_or_default();
         // SAFETY: the handle is the driver's own, and the name is a C string.
         let address = unsafe { get(handle, name.as_ptr()) };
-        // The router finds itself in the slot and answers CL_INVALID_OPERATION.
-        if address == 0 { crate::dispatch::router_of(function) } else { address }
+        if address == 0 { LOADER.get().map_or(0, |loader| (loader.filler)(function)) } else { address }
     });
     // SAFETY: the table is never moved or freed. Neither other loader looks at the status.
     unsafe { set(handle, table.as_ptr()) };
@@ -52,7 +51,7 @@ impl Platform {
     pub(super) fn probe(driver: &'static Driver, handle: usize, has_siblings: bool) -> Result<Self, Skip> {
         let table = read_word(handle).ok_or(Skip::Invalid("the driver gave an invalid platform"))?;
         let first = read_word(table).ok_or(Skip::Invalid("the platform has no dispatch table"))?;
-        let second = read_word(table + F::clUnloadCompiler.slot() * size_of::<usize>());
+        let second = read_word(table + Function::clUnloadCompiler.slot() * size_of::<usize>());
         let managed = match (first == ICD2_TAG, second == Some(ICD2_TAG)) {
             (true, true) => Some(manage(driver, handle)?),
             (false, false) => None,
@@ -74,11 +73,12 @@ impl Platform {
             let through = |target| {
                 // SAFETY: the target is this driver's `clGetPlatformInfo`, and `string` passes valid arguments.
                 query::string(|[size, value, ret]| unsafe {
-                    F::clGetPlatformInfo.invoke(target, &[handle as u64, name.into(), size, value, ret])
+                    Function::clGetPlatformInfo
+                        .invoke(target, &[handle as u64, name.into(), size, value, ret])
                 })
             };
             let by_table =
-                platform.function(F::clGetPlatformInfo).ok_or(CL_INVALID_OPERATION).and_then(through);
+                platform.function(Function::clGetPlatformInfo).ok_or(CL_INVALID_OPERATION).and_then(through);
             by_table.or_else(|status| through(driver.entry_point(c"clGetPlatformInfo").map_err(|_| status)?))
         };
         // Like the Khronos loader, we do not insist on finding `cl_khr_icd` in the answer.
@@ -99,7 +99,7 @@ impl Platform {
         self.managed.map_or(self.table, |managed| managed.as_ptr() as usize)
     }
 
-    fn function(&self, function: F) -> Option<usize> {
+    fn function(&self, function: Function) -> Option<usize> {
         table::vet(self.functions(), function, Some(self.driver)).ok().map(table::Cell::target)
     }
 
@@ -107,7 +107,7 @@ impl Platform {
     ///
     /// # Safety
     /// `args` are valid for `function`, which returns a status.
-    unsafe fn call(&self, function: F, args: &Args) -> usize {
+    unsafe fn call(&self, function: Function, args: &Args) -> usize {
         // SAFETY: the caller's promise, and the slot is vetted.
         self.function(function)
             .map_or(CL_INVALID_OPERATION as usize, |target| unsafe { function.invoke(target, args) })
@@ -117,7 +117,10 @@ impl Platform {
         let mut count = 0u32;
         // SAFETY: only the count is asked for, and it is writable.
         let status = unsafe {
-            self.call(F::clGetDeviceIDs, &[self.handle as u64, device_type, 0, 0, &raw mut count as u64])
+            self.call(
+                Function::clGetDeviceIDs,
+                &[self.handle as u64, device_type, 0, 0, &raw mut count as u64],
+            )
         };
         if status as i32 == CL_SUCCESS { count } else { 0 }
     }
@@ -125,7 +128,7 @@ impl Platform {
     pub fn devices(&self, device_type: u64) -> Vec<usize> {
         // SAFETY: `handles` passes a valid list and count.
         let call = |[room, list, count]: [u64; 3]| unsafe {
-            self.call(F::clGetDeviceIDs, &[self.handle as u64, device_type, room, list, count])
+            self.call(Function::clGetDeviceIDs, &[self.handle as u64, device_type, room, list, count])
         };
         query::handles(call).unwrap_or_default()
     }
@@ -135,7 +138,7 @@ impl Platform {
         let about = |name: u32| {
             // SAFETY: the device is the driver's own, and `query` passes a valid buffer and size.
             move |[size, value, ret]: [u64; 3]| unsafe {
-                self.call(F::clGetDeviceInfo, &[device as u64, name.into(), size, value, ret])
+                self.call(Function::clGetDeviceInfo, &[device as u64, name.into(), size, value, ret])
             }
         };
         (

@@ -1,13 +1,23 @@
-//! Decides whether a slot of a driver's table can be jumped to.
+//! Dispatch tables: making one, and deciding whether a slot of a driver's can be jumped to.
 //!
 //! Tables have no length, and a platform's version says nothing about which slots are filled.
 
-use super::Driver;
-use crate::api::F;
-use crate::os::memory::{PAGE, may_be_code, read_word};
-use crate::os::{image, library};
+use super::{Driver, LOADER};
+use crate::api::{Function, SLOTS, constants::CL_INVALID_OPERATION};
+use crate::sys::memory::{PAGE, may_be_code, read_word};
+use crate::sys::{image, library};
 use std::fmt;
 use std::sync::atomic::Ordering::Release;
+
+/// A dispatch table that lasts for ever, with the address that `entry` gives for each function.
+pub fn of(entry: impl Fn(Function) -> usize) -> &'static [usize; SLOTS] {
+    extern "C" fn windows_only() -> i32 {
+        CL_INVALID_OPERATION
+    }
+    let mut table = [windows_only as *const () as usize; SLOTS];
+    Function::exported().for_each(|function| table[function.slot()] = entry(function));
+    crate::sys::published::keep(table)
+}
 
 /// The address of a word that holds a function's address. Calls go through the word, not a copy of
 /// it, so a driver or a tool that patches its table later is followed.
@@ -51,7 +61,7 @@ impl fmt::Display for Fault {
 }
 
 /// The slot, if it plainly holds one of the driver's own functions. This asks nothing of the system.
-pub fn plain(table: usize, function: F, driver: &Driver) -> Option<Cell> {
+pub fn plain(table: usize, function: Function, driver: &Driver) -> Option<Cell> {
     let address = table + function.slot() * size_of::<usize>();
     let last = address + size_of::<usize>() - 1;
     // SAFETY: the slot is in the table's first page or in the driver's image, and both stay readable.
@@ -61,13 +71,13 @@ pub fn plain(table: usize, function: F, driver: &Driver) -> Option<Cell> {
 }
 
 /// Vets the slot of `function` in `table`, whose first word is readable.
-pub fn vet(table: usize, function: F, driver: Option<&'static Driver>) -> Result<Cell, Fault> {
+pub fn vet(table: usize, function: Function, driver: Option<&'static Driver>) -> Result<Cell, Fault> {
     vet_slot(table, function, driver, true)
 }
 
 fn vet_slot(
     table: usize,
-    function: F,
+    function: Function,
     driver: Option<&'static Driver>,
     follow_alias: bool,
 ) -> Result<Cell, Fault> {
@@ -83,7 +93,9 @@ fn vet_slot(
     }
     // A driver that names its own exports in its table gets whichever loader the program has first.
     let bound_to = if image::is_ours(target) {
-        Some(crate::dispatch::export_at(target).ok_or(Fault::Empty)?)
+        let is_there =
+            |export: &Function| LOADER.get().is_some_and(|loader| (loader.export)(*export) == target);
+        Some(Function::exported().find(is_there).ok_or(Fault::Empty)?)
     } else {
         driver
             .and(library::global_symbol(function.name()))

@@ -4,15 +4,15 @@
 //! it came from.
 
 use super::call::{Array, Call, ask};
-use crate::api::{Args, F, Layout, MAX_PARAMS, Type, constants::*, query};
+use crate::api::{Args, Function, Layout, MAX_PARAMS, Type, constants::*, query};
 use crate::driver::Platform;
-use crate::os::published::Published;
-use crate::startup::machine;
+use crate::registry::machine;
+use crate::sys::published::Published;
 use std::ffi::CStr;
 
 #[derive(Clone, Copy, PartialEq)]
 struct Target {
-    function: F,
+    function: Function,
     address: usize,
     /// Whether the driver's function lacks the `properties` that its row has.
     lacks_properties: bool,
@@ -76,15 +76,17 @@ macro_rules! square {
 square!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
 
 /// Whether `function` has the signature of `cl_khr_command_buffer` before 0.9.5, as in PoCL 3.1.
-fn lacks_properties(function: F, platform: Option<&Platform>) -> bool {
+fn lacks_properties(function: Function, platform: Option<&Platform>) -> bool {
     const FIRST_WITH_PROPERTIES: u64 = 9 << 12 | 5;
-    if !function.name().starts_with("clCommand") || function == F::clCommandNDRangeKernelKHR {
+    if !function.name().starts_with("clCommand") || function == Function::clCommandNDRangeKernelKHR {
         return false;
     }
     let is_old = |device: usize| {
-        let list =
-            query::bytes(ask(F::clGetDeviceInfo, [device as u64, CL_DEVICE_EXTENSIONS_WITH_VERSION.into()]))
-                .unwrap_or_default();
+        let list = query::bytes(ask(
+            Function::clGetDeviceInfo,
+            [device as u64, CL_DEVICE_EXTENSIONS_WITH_VERSION.into()],
+        ))
+        .unwrap_or_default();
         list.chunks_exact(Layout::NameVersion.size()).any(|entry| {
             let version =
                 Array { element: Type::Version, address: entry.as_ptr() as usize, count: 1 }.values().next();
@@ -98,7 +100,7 @@ fn lacks_properties(function: F, platform: Option<&Platform>) -> bool {
 /// What the program gets in place of the address that a look-up has found.
 pub fn wrap(call: &Call) -> usize {
     let (address, Some(&name)) = (call.result, call.args.last()) else { return call.result };
-    if address == 0 || name == 0 || crate::os::image::is_ours(address) {
+    if address == 0 || name == 0 || crate::sys::image::is_ours(address) {
         return address;
     }
     // SAFETY: the program's promise that the name is a C string.
@@ -107,7 +109,7 @@ pub fn wrap(call: &Call) -> usize {
         machine().loaded.iter().copied().find(|platform| platform.driver.image.contains(address))
     });
     let Some(function) =
-        F::named(name).filter(|function| function.row().export.is_none() && usize::BITS == 64)
+        Function::named(name).filter(|function| function.row().export.is_none() && usize::BITS == 64)
     else {
         super::check::note_unknown_extension(name, platform);
         return address;

@@ -6,7 +6,9 @@
 use super::objects;
 use super::plan::{Plan, positions};
 use super::record::Record;
-use crate::api::{Args, Count, F, Kind, MAX_PARAMS, Object, P, Shape, Type, constants::*, query, shape_of};
+use crate::api::{
+    Args, Count, Function, Kind, MAX_PARAMS, Object, Param, Shape, Type, constants::*, query, shape_of,
+};
 use crate::driver::Platform;
 
 /// Why an observer answered in the driver's place.
@@ -86,7 +88,7 @@ pub struct Use {
 }
 
 pub struct Call<'a> {
-    pub function: F,
+    pub function: Function,
     pub plan: &'static Plan,
     /// As the program gave them.
     pub args: &'a Args,
@@ -106,7 +108,7 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     #[inline(always)]
-    pub fn new(function: F, args: &'a Args, caller: usize) -> Self {
+    pub fn new(function: Function, args: &'a Args, caller: usize) -> Self {
         let plan = Plan::of(function);
         Self {
             function,
@@ -129,7 +131,7 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    pub fn arg(&self, param: P) -> Option<u64> {
+    pub fn arg(&self, param: Param) -> Option<u64> {
         self.function.position(param).map(|at| self.args[at])
     }
 
@@ -169,7 +171,7 @@ impl<'a> Call<'a> {
     #[inline(always)]
     pub fn has_failed(&self) -> bool {
         self.status != CL_SUCCESS
-            || (self.result == 0 && matches!(self.function, F::clSVMAlloc | F::clSVMAllocARM))
+            || (self.result == 0 && matches!(self.function, Function::clSVMAlloc | Function::clSVMAllocARM))
     }
 
     /// The single output at this position.
@@ -234,23 +236,23 @@ impl<'a> Call<'a> {
 
     /// The record of the handle in the parameter with this name.
     #[inline(always)]
-    pub fn record(&self, param: P) -> Option<&'static Record> {
+    pub fn record(&self, param: Param) -> Option<&'static Record> {
         objects::find(self.arg(param)? as usize)
     }
 }
 
 /// A query that an observer makes for itself. `before` are its arguments up to `param_name`.
-pub fn ask<const N: usize>(function: F, before: [u64; N]) -> impl Fn([u64; 3]) -> usize {
+pub fn ask<const N: usize>(function: Function, before: [u64; N]) -> impl Fn([u64; 3]) -> usize {
     move |rest| {
         let mut args = [0; MAX_PARAMS];
         args[..N].copy_from_slice(&before);
         args[N..N + 3].copy_from_slice(&rest);
         // SAFETY: callers pass objects that the program has just used or made, and `query` passes valid buffers.
-        unsafe { function.invoke(crate::dispatch::below(function), &args[..N + 3]) }
+        unsafe { function.invoke(crate::route::below(function), &args[..N + 3]) }
     }
 }
 
 /// The handles that an object lists under `name`.
-pub fn ask_handles(function: F, object: usize, name: u32) -> Vec<usize> {
+pub fn ask_handles(function: Function, object: usize, name: u32) -> Vec<usize> {
     query::words(&query::bytes(ask(function, [object as u64, name.into()])).unwrap_or_default()).collect()
 }

@@ -1,7 +1,7 @@
 //! `CLMUX_FAIL`: calls that fail on purpose, without reaching the driver.
 
 use super::call::{Call, Intervention};
-use crate::api::{F, Kind, constants::*, status_named};
+use crate::api::{Function, Kind, constants::*, status_named};
 use crate::text::shown;
 use crate::{log, pattern, settings};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -34,7 +34,7 @@ impl Rule {
         let (driver, glob) =
             calls.rsplit_once(':').map_or((None, calls), |(driver, glob)| (Some(driver.trim().into()), glob));
         let functions: Vec<bool> =
-            F::ALL.iter().map(|function| pattern::matches(glob.trim(), function.name())).collect();
+            Function::ALL.iter().map(|function| pattern::matches(glob.trim(), function.name())).collect();
         let status = status.filter(|status| *status < 0 && functions.contains(&true))?;
         Some(Self { text: text.into(), driver, functions, nth, status, seen: AtomicU64::new(0) })
     }
@@ -65,7 +65,7 @@ impl Rules {
         Some(Self(pattern::items(&list).filter_map(parse).collect())).filter(|rules| !rules.0.is_empty())
     }
 
-    pub fn cover(&self, function: F) -> bool {
+    pub fn cover(&self, function: Function) -> bool {
         self.0.iter().any(|rule| rule.functions[function as usize])
     }
 
@@ -104,7 +104,8 @@ pub unsafe fn answer(call: &Call, status: i32) -> usize {
         // A build that was tried reports its end, and the program may be waiting for that.
         let was_tried = matches!(
             (call.function, status),
-            (F::clBuildProgram, CL_BUILD_PROGRAM_FAILURE) | (F::clCompileProgram, CL_COMPILE_PROGRAM_FAILURE)
+            (Function::clBuildProgram, CL_BUILD_PROGRAM_FAILURE)
+                | (Function::clCompileProgram, CL_COMPILE_PROGRAM_FAILURE)
         );
         if let (true, Some(Intervention::Injected), &[program, .., notify, data]) =
             (was_tried, call.intervention, call.args)

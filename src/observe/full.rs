@@ -3,15 +3,18 @@
 use super::call::{Call, Intervention};
 use super::plan::Plan;
 use super::{OBSERVERS, Observers, by_address, fail, trace, tracking};
-use crate::api::{Args, F};
-use crate::os::contained;
+use crate::api::{Args, Function};
+use crate::sys::contained;
 
-fn is_look_up(function: F) -> bool {
-    matches!(function, F::clGetExtensionFunctionAddress | F::clGetExtensionFunctionAddressForPlatform)
+fn is_look_up(function: Function) -> bool {
+    matches!(
+        function,
+        Function::clGetExtensionFunctionAddress | Function::clGetExtensionFunctionAddressForPlatform
+    )
 }
 
 impl Observers {
-    pub fn needs_more_than_a_record(&self, function: F) -> bool {
+    pub fn needs_more_than_a_record(&self, function: Function) -> bool {
         let plan = Plan::of(function);
         self.check.is_some()
             || self.fail.as_ref().is_some_and(|rules| rules.cover(function))
@@ -66,7 +69,12 @@ impl Observers {
 /// # Safety
 /// `args` are a program's arguments to `function`.
 #[inline(always)]
-pub unsafe fn call(function: F, args: &Args, caller: usize, forward: &dyn Fn(&Args) -> usize) -> usize {
+pub unsafe fn call(
+    function: Function,
+    args: &Args,
+    caller: usize,
+    forward: &dyn Fn(&Args) -> usize,
+) -> usize {
     let Some(observers) = OBSERVERS.get() else { return forward(args) };
     // SAFETY: the caller's promise.
     unsafe {
@@ -86,7 +94,7 @@ pub unsafe fn call(function: F, args: &Args, caller: usize, forward: &dyn Fn(&Ar
 #[inline(never)]
 unsafe fn observe<const IS_SPECIAL: bool>(
     observers: &Observers,
-    function: F,
+    function: Function,
     args: &Args,
     caller: usize,
     forward: &dyn Fn(&Args) -> usize,
@@ -95,10 +103,6 @@ unsafe fn observe<const IS_SPECIAL: bool>(
     let mut flight = trace::Flight::default();
     let mut spare = 0u64;
 
-    // The default platform is known only after start-up. The other calls start the loader inside their record.
-    if call.plan.handles != 0 {
-        crate::dispatch::prepare(function, args);
-    }
     let (mut answer, mut was_released) = (None, false);
     contained(|| {
         tracking::identify(&mut call);

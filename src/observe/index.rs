@@ -3,7 +3,7 @@
 //! Only the holder of `objects::TABLE` changes it.
 
 use super::record::Record;
-use crate::os::published::{Published, keep};
+use crate::sys::published::{Published, keep};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering::*, fence};
 
 /// Handles this many bits apart get different buckets. No real driver's objects are smaller.

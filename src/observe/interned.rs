@@ -1,6 +1,6 @@
 //! Names and places that many objects share.
 
-use crate::os::{published::Chain, sanitizer};
+use crate::sys::{published::Chain, sanitizer};
 use crate::text::Snippet;
 
 /// Bytes that are stored once and never freed.

@@ -2,7 +2,10 @@
 //!
 //! They share one description of a call (`call`) and one table of objects (`objects`). A fault in one of
 //! them is contained, and the program's call is still made exactly once.
+#![allow(dead_code, unused_imports)]
 
+#[macro_use]
+mod addresses;
 mod by_address;
 mod call;
 mod check;
@@ -12,17 +15,15 @@ mod index;
 mod interned;
 mod objects;
 mod plan;
-pub mod quiet;
 mod record;
 mod serial;
 mod trace;
 mod tracking;
 
 pub use full::call;
-pub use plan::Plan;
 
-use crate::api::F;
-use crate::os::{self, contained, published::Published};
+use crate::api::Function;
+use crate::sys::{self, contained, published::Published};
 use crate::verdict::Verdict;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
@@ -47,10 +48,10 @@ pub fn start() {
     if trace.is_some() || check.is_some() || fail.is_some() {
         let mut observers = Observers { trace, check, fail, is_special: Vec::new() };
         observers.is_special =
-            F::ALL.iter().map(|function| observers.needs_more_than_a_record(*function)).collect();
+            Function::ALL.iter().map(|function| observers.needs_more_than_a_record(*function)).collect();
         OBSERVERS.set(Some(Box::leak(Box::new(observers))));
-        os::around_fork(before_fork, after_fork, in_child);
-        os::exit::last(at_exit);
+        sys::around_fork(before_fork, after_fork, in_child);
+        sys::exit::last(at_exit);
     }
 }
 
@@ -105,20 +106,6 @@ fn at_exit(status: i32) {
     observers.check.as_ref().inspect(|checker| checker.at_exit(status));
 }
 
-/// What the observers need of a function's calls.
-pub enum Interest {
-    None,
-    /// What came of them; see `quiet`.
-    Outcome {
-        is_busy: bool,
-    },
-    /// To see them before they are made, too.
-    All,
-}
-
-pub fn interest(function: F) -> Interest {
-    let Some(Observers { trace, fail, .. }) = OBSERVERS.get() else { return Interest::None };
-    let wants_all = trace.as_ref().is_some_and(|tracer| tracer.needs_to_precede(function))
-        || fail.as_ref().is_some_and(|rules| rules.cover(function));
-    if wants_all { Interest::All } else { Interest::Outcome { is_busy: is_checking() || is_summing() } }
+pub fn is_on() -> bool {
+    OBSERVERS.get().is_some()
 }

@@ -10,7 +10,7 @@ use super::record::*;
 use super::serial;
 use crate::api::Object;
 use crate::driver::Platform;
-use crate::os::lock::Lock;
+use crate::sys::lock::Lock;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::*;
 

@@ -1,7 +1,7 @@
 //! What follows from a function's row for the observers, worked out at compile time.
 
 use super::record::memory_noun;
-use crate::api::{Args, F, Kind, Layout, MAX_PARAMS, Object, P, Type};
+use crate::api::{Args, Function, Kind, Layout, MAX_PARAMS, Object, Param, Type};
 
 /// The masks have a bit per parameter.
 #[derive(Clone, Copy)]
@@ -35,10 +35,10 @@ pub struct Plan {
     pub name: u8,
 }
 
-static PLANS: [Plan; F::ALL.len()] = {
-    let (mut plans, mut at) = ([Plan::new(F::clFinish); F::ALL.len()], 0);
+static PLANS: [Plan; Function::ALL.len()] = {
+    let (mut plans, mut at) = ([Plan::new(Function::clFinish); Function::ALL.len()], 0);
     while at < plans.len() {
-        plans[at] = Plan::new(F::ALL[at]);
+        plans[at] = Plan::new(Function::ALL[at]);
         at += 1;
     }
     plans
@@ -46,11 +46,11 @@ static PLANS: [Plan; F::ALL.len()] = {
 
 impl Plan {
     #[inline(always)]
-    pub fn of(function: F) -> &'static Self {
+    pub fn of(function: Function) -> &'static Self {
         &PLANS[function as usize]
     }
 
-    pub const fn new(function: F) -> Self {
+    pub const fn new(function: Function) -> Self {
         use {Kind::*, Type::*};
         let row = function.row();
         let mut plan = Self {
@@ -68,9 +68,9 @@ impl Plan {
             errcode: 0,
             length: 0,
             callback: match function {
-                F::clSetEventCallback => 2,
-                F::clEnqueueSVMFree | F::clEnqueueSVMFreeARM => 3,
-                F::clBuildProgram | F::clCompileProgram => row.params.len() as u8 - 2,
+                Function::clSetEventCallback => 2,
+                Function::clEnqueueSVMFree | Function::clEnqueueSVMFreeARM => 3,
+                Function::clBuildProgram | Function::clCompileProgram => row.params.len() as u8 - 2,
                 _ => 0,
             },
             size: 0,
@@ -86,12 +86,12 @@ impl Plan {
                 Value(Handle(_)) | List(Handle(_), _) | Ref(Struct(Layout::ImageDesc)) | Properties(_) => {
                     plan.handles |= bit
                 }
-                Bytes if matches!(function, F::clSetKernelArg) => plan.handles |= bit,
+                Bytes if matches!(function, Function::clSetKernelArg) => plan.handles |= bit,
                 Out(Handle(Object::Event)) => plan.event = at as u8,
                 Found(Handle(_)) => plan.found = at as u8,
                 Answer(name) => (plan.answer, plan.name) = (at as u8, name),
                 Errcode => plan.errcode = at as u8,
-                _ if matches!(row.params[at].name, P::size) => plan.size = at as u8,
+                _ if matches!(row.params[at].name, Param::size) => plan.size = at as u8,
                 _ => {}
             }
             if matches!(kind, Out(Handle(_)) | OutList(Handle(_), _) | Found(Handle(_)) | Answer(_)) {

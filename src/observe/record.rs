@@ -1,9 +1,9 @@
 //! What is known about one object.
 
 use super::interned::Interned;
-use crate::api::{F, Object};
+use crate::api::{Function, Object};
 use crate::driver::Platform;
-use crate::os::published::Published;
+use crate::sys::published::Published;
 use crate::text::Shown;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Ordering::*};
@@ -29,8 +29,8 @@ pub const NOUNS: [(&str, Object); 16] = [
 ];
 
 /// The position in `NOUNS` for a memory object that `maker` creates. The plain nouns are in `Object`'s order.
-pub const fn memory_noun(maker: F) -> u8 {
-    let mut name = maker.name().as_bytes();
+pub const fn memory_noun(maker: Function) -> u8 {
+    let mut name = maker.identifier().as_bytes();
     while let [_, rest @ ..] = name {
         name = match name {
             [b'B', b'u', b'f', b'f', b'e', b'r', ..] => return BUFFER,
@@ -236,8 +236,12 @@ mod tests {
         for (_, object) in NOUNS {
             assert_eq!(NOUNS[object as usize].1, object);
         }
-        let makers =
-            [F::clCreateSubBuffer, F::clCreateFromGLRenderbuffer, F::clCreatePipe, F::clImportMemoryARM];
+        let makers = [
+            Function::clCreateSubBuffer,
+            Function::clCreateFromGLRenderbuffer,
+            Function::clCreatePipe,
+            Function::clImportMemoryARM,
+        ];
         assert_eq!(
             makers.map(|maker| NOUNS[usize::from(memory_noun(maker))].0),
             ["buffer", "image", "pipe", "mem"]

@@ -6,11 +6,11 @@ use super::interned::Interned;
 use super::objects::{self, New};
 use super::plan::positions;
 use super::record::*;
-use crate::api::{Args, F, Kind, Object, P, Shape, Type, constants::*, query, shape_of};
-use crate::dispatch::router::Owner;
+use crate::api::{Args, Function, Kind, Object, Param, Shape, Type, constants::*, query, shape_of};
 use crate::driver::Platform;
-use crate::os::memory::{first_word, read_word};
-use crate::startup::machine;
+use crate::registry::machine;
+use crate::route::router::Owner;
+use crate::sys::memory::{first_word, read_word};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Names longer than this are cut.
@@ -26,10 +26,11 @@ fn title(object: Object, handle: usize, platform: Option<&Platform>) -> Option<&
     let mut title = match object {
         Object::Platform => platform?.name.clone(),
         Object::Device => {
-            query::string(ask(F::clGetDeviceInfo, [handle as u64, CL_DEVICE_NAME.into()])).ok()?
+            query::string(ask(Function::clGetDeviceInfo, [handle as u64, CL_DEVICE_NAME.into()])).ok()?
         }
         Object::Kernel => {
-            query::string(ask(F::clGetKernelInfo, [handle as u64, CL_KERNEL_FUNCTION_NAME.into()])).ok()?
+            query::string(ask(Function::clGetKernelInfo, [handle as u64, CL_KERNEL_FUNCTION_NAME.into()]))
+                .ok()?
         }
         _ => return None,
     };
@@ -42,14 +43,14 @@ fn title(object: Object, handle: usize, platform: Option<&Platform>) -> Option<&
 /// A device's OpenCL version, as 12 for 1.2.
 fn version_of(device: usize) -> u8 {
     query::version(
-        &query::string(ask(F::clGetDeviceInfo, [device as u64, CL_DEVICE_VERSION.into()]))
+        &query::string(ask(Function::clGetDeviceInfo, [device as u64, CL_DEVICE_VERSION.into()]))
             .unwrap_or_default(),
     )
 }
 
 #[inline(never)]
 fn newest_version(context: usize) -> u8 {
-    ask_handles(F::clGetContextInfo, context, CL_CONTEXT_DEVICES)
+    ask_handles(Function::clGetContextInfo, context, CL_CONTEXT_DEVICES)
         .into_iter()
         .map(version_of)
         .max()
@@ -114,12 +115,12 @@ pub fn identify<'a, 'b>(call: &'a mut Call<'b>) -> &'a mut Call<'b> {
     call
 }
 
-fn subject_elsewhere(function: F, args: &Args) -> Option<&'static Record> {
+fn subject_elsewhere(function: Function, args: &Args) -> Option<&'static Record> {
     let call = Call::new(function, args, 0);
     let platform = match call.function {
-        F::clCreateContextFromType | F::clGetGLContextInfoKHR => {
+        Function::clCreateContextFromType | Function::clGetGLContextInfoKHR => {
             // SAFETY: the program's promise about its properties.
-            unsafe { crate::dispatch::named_platform(call.args[0] as usize) }.ok()?.or(machine().default)
+            unsafe { crate::route::named_platform(call.args[0] as usize) }.ok()?.or(machine().default)
         }
         function if function.subject() == Some(Object::Platform) => machine().default,
         function if function.subject().is_some() => None,
@@ -141,7 +142,7 @@ pub fn before(call: &Call) -> bool {
     if call.plan.callback != 0 && call.args[usize::from(call.plan.callback)] != 0 {
         subject.set(LENT, true);
     }
-    if matches!(call.function, F::clBuildProgram | F::clCompileProgram) {
+    if matches!(call.function, Function::clBuildProgram | Function::clCompileProgram) {
         subject.set(LOG_SHOWN, false);
     }
     false
@@ -245,7 +246,7 @@ fn version_for(call: &Call, object: Object, handle: usize) -> u8 {
     let known = |record: Option<&Record>| record.map_or(0, |record| record.version.load(Relaxed));
     match object {
         Object::Context => newest_version(handle),
-        Object::Queue => known(call.record(P::device)),
+        Object::Queue => known(call.record(Param::device)),
         _ => known(call.subject),
     }
 }
@@ -297,7 +298,7 @@ pub fn create(call: &Call, object: Object, handle: usize) {
         new.origin = super::check::origin(call.function, call.caller);
         if object == Object::Mem {
             let asked = || {
-                query::number::<usize>(ask(F::clGetMemObjectInfo, [handle as u64, CL_MEM_SIZE.into()]))
+                query::number::<usize>(ask(Function::clGetMemObjectInfo, [handle as u64, CL_MEM_SIZE.into()]))
                     .unwrap_or(0) as u64
             };
             new.size = if call.plan.size == 0 { asked() } else { call.args[usize::from(call.plan.size)] };

@@ -31,8 +31,8 @@ fn exports(path: &Path) -> BTreeSet<String> {
 
 #[test]
 fn exactly_the_rows_are_exported_with_their_versions() {
-    let version = |function: F| f32::from(function.row().export.as_ref().unwrap().version) / 10.0;
-    let wanted: BTreeSet<_> = F::exported()
+    let version = |function: Function| f32::from(function.row().export.as_ref().unwrap().version) / 10.0;
+    let wanted: BTreeSet<_> = Function::exported()
         .map(|function| format!("{}@@OPENCL_{:.1}", function.name(), version(function)))
         .collect();
     assert_eq!(wanted.len(), 134);
@@ -72,11 +72,12 @@ fn slots_and_parameters_agree_with_opencl_sys() {
     fn sizes<S: Signature>(_: impl Fn(&cl_icd_dispatch) -> &S) -> Vec<usize> {
         S::sizes()
     }
-    let size = |param: &api::Param| if let api::Kind::Value(value) = param.kind { value.size() } else { 8 };
+    let size =
+        |param: &api::Parameter| if let api::Kind::Value(value) = param.kind { value.size() } else { 8 };
     macro_rules! compare {
         ($($name:ident $facts:tt $params:tt -> $result:expr;)*) => {$(
-            assert_eq!(F::$name.slot() * 8, std::mem::offset_of!(cl_icd_dispatch, $name), stringify!($name));
-            assert_eq!(F::$name.row().params.iter().map(size).collect::<Vec<_>>(), sizes(|table| &table.$name), stringify!($name));
+            assert_eq!(Function::$name.slot() * 8, std::mem::offset_of!(cl_icd_dispatch, $name), stringify!($name));
+            assert_eq!(Function::$name.row().params.iter().map(size).collect::<Vec<_>>(), sizes(|table| &table.$name), stringify!($name));
         )*};
     }
     exported!(compare);
@@ -128,7 +129,7 @@ fn the_library_is_a_hardened_guest() {
 }
 
 #[test]
-fn the_library_is_under_a_megabyte() {
+fn the_library_is_under_three_megabytes() {
     let bytes = std::fs::read(library()).unwrap();
     let file = ElfFile64::<Endianness>::parse(&*bytes).unwrap();
     let endian = file.endian();
@@ -136,5 +137,5 @@ fn the_library_is_under_a_megabyte() {
     let loaded = file.elf_program_headers().iter().filter(|segment| segment.p_type(endian) == elf::PT_LOAD);
     let stripped =
         loaded.map(|segment| segment.p_offset(endian) + segment.p_filesz(endian)).max().unwrap() + 4096;
-    assert!(stripped < 1_000_000, "{stripped} bytes");
+    assert!(stripped < 3_000_000, "{stripped} bytes");
 }

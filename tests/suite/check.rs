@@ -50,8 +50,13 @@ fn an_object_of_another_platform_is_refused_before_the_driver_sees_it() {
                     create!(clCreateImage(a.context, 0, 0, &[0, 0, 0, 0, 0, 0, 0, 0, b.buffer], 0)),
                     Err(CL_INVALID_IMAGE_DESCRIPTOR)
                 );
-                let seen = [F::clSetKernelArg, F::clEnqueueCopyBuffer, F::clWaitForEvents, F::clCreateImage]
-                    .map(|function| Spy::on("a").unwrap().count(function));
+                let seen = [
+                    Function::clSetKernelArg,
+                    Function::clEnqueueCopyBuffer,
+                    Function::clWaitForEvents,
+                    Function::clCreateImage,
+                ]
+                .map(|function| Spy::on("a").unwrap().count(function));
                 assert_eq!(seen, [0; 4]);
             })
             .ok();
@@ -109,7 +114,7 @@ fn a_released_object_one_of_the_wrong_type_and_a_stray_pointer_are_refused() {
 fn a_correct_program_hears_nothing() {
     extern "C" fn use_event(event: usize, _: i32, _: usize) {
         must!(clReleaseEvent(event));
-        number::<i32>(F::clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS).unwrap_or(0);
+        number::<i32>(Function::clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS).unwrap_or(0);
     }
     let machine = Machine::of(&["b"]);
     machine.driver("a", Mock::new().line("extension clCreateBufferWithPropertiesINTEL"));
@@ -126,14 +131,17 @@ fn a_correct_program_hears_nothing() {
 
         let address =
             call!(clGetExtensionFunctionAddressForPlatform(a.platform, c"clCreateBufferWithPropertiesINTEL"));
-        let from_extension =
-            invoke_at(address, F::clCreateBufferWithPropertiesINTEL, &[a.context as u64, 0, 0, 8, 0, 0]);
+        let from_extension = invoke_at(
+            address,
+            Function::clCreateBufferWithPropertiesINTEL,
+            &[a.context as u64, 0, 0, 8, 0, 0],
+        );
         must!(clSetKernelArg(a.kernel, 0, 8, &from_extension));
         must!(clReleaseMemObject(from_extension));
 
         must!(clRetainKernel(a.kernel));
         a.release();
-        let context = number::<usize>(F::clGetKernelInfo, a.kernel, CL_KERNEL_CONTEXT).unwrap();
+        let context = number::<usize>(Function::clGetKernelInfo, a.kernel, CL_KERNEL_CONTEXT).unwrap();
         must!(clRetainContext(context));
         must!(clReleaseKernel(a.kernel));
         must!(clReleaseMemObject(create!(clCreateBuffer(context, 0, 8, 0)).unwrap()));
@@ -143,8 +151,8 @@ fn a_correct_program_hears_nothing() {
         let event = event_of(b);
         // SAFETY: an object starts with its table, and this is the driver's own function.
         invoke_at(
-            unsafe { *(*(event as *const *const usize)).add(F::clRetainEvent.slot()) },
-            F::clRetainEvent,
+            unsafe { *(*(event as *const *const usize)).add(Function::clRetainEvent.slot()) },
+            Function::clRetainEvent,
             &[event as u64],
         );
         must!(clSetEventCallback(event, 0, use_event as *const () as usize, 0));

@@ -97,7 +97,7 @@ fn observations() {
         say!(
             "{:?}",
             [CL_QUEUE_PROPERTIES, CL_QUEUE_PROPERTIES_ARRAY, CL_QUEUE_REFERENCE_COUNT].map(|name| info(
-                F::clGetCommandQueueInfo,
+                Function::clGetCommandQueueInfo,
                 queue,
                 name
             ))
@@ -105,13 +105,13 @@ fn observations() {
         say!(
             "{:?}",
             [
-                number::<u32>(F::clGetEventInfo, event, CL_EVENT_REFERENCE_COUNT),
-                number(F::clGetContextInfo, session.context, CL_CONTEXT_REFERENCE_COUNT)
+                number::<u32>(Function::clGetEventInfo, event, CL_EVENT_REFERENCE_COUNT),
+                number(Function::clGetContextInfo, session.context, CL_CONTEXT_REFERENCE_COUNT)
             ]
         );
         say!(
             "{:?} {}",
-            number::<u64>(F::clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_END).err(),
+            number::<u64>(Function::clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_END).err(),
             status!(clEnqueueMarker(queue, 0))
         );
     }
@@ -143,7 +143,7 @@ fn both_hold_on_pocl_and_for_a_command_that_is_still_waiting() {
         let (session, mut event) = (Session::first(), 0usize);
         let gate = create!(clCreateUserEvent(session.context)).unwrap();
         must!(clEnqueueMarkerWithWaitList(session.queue, 1, &gate, &mut event));
-        say!("{:?}", number::<u32>(F::clGetEventInfo, event, CL_EVENT_REFERENCE_COUNT));
+        say!("{:?}", number::<u32>(Function::clGetEventInfo, event, CL_EVENT_REFERENCE_COUNT));
         must!(clSetUserEventStatus(gate, 0));
         must!(clFinish(session.queue));
     };

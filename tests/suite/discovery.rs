@@ -86,7 +86,7 @@ fn devices_are_not_counted_where_there_is_nothing_to_sort() {
         .with("OCL_ICD_FILENAMES", machine.mock("b", Mock::new()))
         .run(|| {
             assert_eq!(platforms().len(), 2);
-            assert_eq!(["a", "b"].map(|name| Spy::on(name).unwrap().count(F::clGetDeviceIDs)), [0, 0]);
+            assert_eq!(["a", "b"].map(|name| Spy::on(name).unwrap().count(Function::clGetDeviceIDs)), [0, 0]);
         })
         .ok();
 }

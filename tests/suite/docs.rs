@@ -1,10 +1,7 @@
 //! The reference pages agree with the code.
 
-#[allow(dead_code)]
-#[path = "../../src/settings.rs"]
-pub mod settings;
-
 use crate::support::*;
+use clmux_config::settings;
 
 #[test]
 fn the_page_of_variables_has_exactly_the_declared_ones() {

@@ -95,7 +95,7 @@ fn a_slot_with_no_function_gives_invalid_operation() {
 
 #[test]
 fn a_table_that_ends_at_an_unreadable_page_is_not_read_past() {
-    let slots = F::clCreateSubDevices.slot();
+    let slots = Function::clCreateSubDevices.slot();
     Machine::one(Mock::new().line(&format!("slots {slots}")).line("extension clOldMOCK"))
         .run(|| {
             let session = Session::first();
@@ -119,7 +119,8 @@ fn a_slot_that_bound_to_the_loader_is_repaired() {
                     must!(clFlush(session.queue));
                     must!(clRetainDeviceEXT(session.device));
                     assert_eq!(
-                        [F::clFlush, F::clRetainDevice].map(|function| Spy::on("a").unwrap().count(function)),
+                        [Function::clFlush, Function::clRetainDevice]
+                            .map(|function| Spy::on("a").unwrap().count(function)),
                         [count; 2]
                     );
                 }
@@ -139,7 +140,8 @@ fn a_table_that_is_patched_later_is_followed() {
             must!(clFinish(queue));
             // SAFETY: the mock's table is on the heap, and has this slot.
             unsafe {
-                *(*(queue as *const *mut usize)).add(F::clFinish.slot()) = patched as *const () as usize
+                *(*(queue as *const *mut usize)).add(Function::clFinish.slot()) =
+                    patched as *const () as usize
             };
             assert_eq!(status!(clFinish(queue)), 77);
         })

@@ -56,7 +56,7 @@ fn a_name_goes_to_the_drivers_with_its_suffix() {
 fn an_extension_with_a_slot_is_the_loaders_export() {
     Machine::of(&["a"])
         .run(|| {
-            for function in F::exported() {
+            for function in Function::exported() {
                 let name = c_string(function.name());
                 let wanted =
                     if function.row().export.as_ref().unwrap().is_core { 0 } else { export(function) };

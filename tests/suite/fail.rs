@@ -12,7 +12,7 @@ fn the_nth_call_fails_without_reaching_the_driver_and_is_marked() {
         let context = Session::first().context;
         let results = [(); 2].map(|()| create!(clCreateBuffer(context, 0, 8, 0)).err());
         assert_eq!(
-            (results, Spy::on("a").unwrap().count(F::clCreateBuffer)),
+            (results, Spy::on("a").unwrap().count(Function::clCreateBuffer)),
             ([Some(CL_OUT_OF_RESOURCES), None], 2)
         );
     });

@@ -108,7 +108,7 @@ fn no_value_of_a_variable_disturbs_the_program() {
     for_all(
         vec(
             (
-                select(crate::docs::settings::ALL.iter().map(|setting| setting.name).collect::<Vec<_>>()),
+                select(clmux_config::settings::ALL.iter().map(|setting| setting.name).collect::<Vec<_>>()),
                 soup(words),
             ),
             1..6,
@@ -133,7 +133,7 @@ fn no_value_of_a_variable_disturbs_the_program() {
 #[test]
 fn any_answer_is_decoded_and_replayed() {
     let is_plain = |named: &&api::Named| {
-        named.name.text().starts_with("CL_DEVICE_") && named.shape != api::Shape::Many(Type::String)
+        named.name.starts_with("CL_DEVICE_") && named.shape != api::Shape::Many(Type::String)
     };
     let names: Vec<u32> = NAMED
         .iter()
@@ -150,7 +150,7 @@ fn any_answer_is_decoded_and_replayed() {
                 .with("CLMUX_LOG", "error");
         let ask = || {
             answers.iter().for_each(|(name, _)| {
-                _ = info(F::clGetDeviceInfo, devices(0, CL_DEVICE_TYPE_ALL).unwrap()[0], *name)
+                _ = info(Function::clGetDeviceInfo, devices(0, CL_DEVICE_TYPE_ALL).unwrap()[0], *name)
             })
         };
         assert!(
@@ -167,12 +167,18 @@ fn any_answer_is_decoded_and_replayed() {
 fn any_arguments_are_decoded() {
     let machine = Machine::of(&["a"]).with("CLMUX_LOG", "error");
     let word = || prop_oneof![0..4u64, 0x1000..0x1300u64, 0x2000..0x20a0u64, any::<u64>()];
-    let is_routed = |function: &F| {
-        !function.is_by_hand() && function.row().result == Type::Status && *function != F::clSetKernelExecInfo
+    let is_routed = |function: &Function| {
+        !function.is_by_hand()
+            && function.row().result == Type::Status
+            && *function != Function::clSetKernelExecInfo
     };
     for_all(
         vec(
-            (select(F::exported().filter(is_routed).collect::<Vec<_>>()), vec(word(), 16), vec(word(), 64)),
+            (
+                select(Function::exported().filter(is_routed).collect::<Vec<_>>()),
+                vec(word(), 16),
+                vec(word(), 64),
+            ),
             100,
         ),
         |calls| {
@@ -181,7 +187,7 @@ fn any_arguments_are_decoded() {
                 Spy::on("a").unwrap().echo(1);
                 for (function, numbers, memory) in &calls {
                     let memory = [&memory[..], &[0; 64]].concat();
-                    let argument = |(at, param): (usize, &api::Param)| match param.kind {
+                    let argument = |(at, param): (usize, &api::Parameter)| match param.kind {
                         _ if at == 0 => session.buffer as u64,
                         // Counts and sizes have to be true.
                         Kind::Value(Type::Uint | Type::Size) => numbers[at] % 40,

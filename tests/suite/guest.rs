@@ -40,7 +40,7 @@ fn threads_that_race_the_first_call_all_see_every_platform() {
     let machine = Machine::of(&["a", "b"]);
     machine.driver("c", Mock::new().line("icd2").line("on start sleep 30").line("on start print"));
     let outcome = machine.run(|| {
-        export(F::clGetPlatformIDs);
+        export(Function::clGetPlatformIDs);
         let barrier = Barrier::new(16);
         thread::scope(|scope| {
             for _ in 0..16 {
@@ -110,7 +110,7 @@ fn a_forked_child_carries_on() {
 fn a_child_forked_during_another_threads_start_up_starts_up_itself() {
     Machine::one(Mock::new().line("on start sleep 200"))
         .run(|| {
-            export(F::clGetPlatformIDs);
+            export(Function::clGetPlatformIDs);
             let starter = thread::spawn(platforms);
             while Spy::on("a").is_none() {
                 thread::sleep(Duration::from_millis(1));
@@ -126,7 +126,11 @@ pub fn open_and_close_repeatedly() {
     for _ in 0..50 {
         let (loader, mut count) = (open_library(loader_path(), 0), 0u32);
         assert_eq!(
-            invoke_at(symbol(loader, "clGetPlatformIDs"), F::clGetPlatformIDs, &[0, 0, (&mut count).word()]),
+            invoke_at(
+                symbol(loader, "clGetPlatformIDs"),
+                Function::clGetPlatformIDs,
+                &[0, 0, (&mut count).word()]
+            ),
             0
         );
         // SAFETY: nothing from this handle is used again.
@@ -159,7 +163,7 @@ fn a_closed_full_or_broken_stderr_does_no_harm() {
         .run(|| {
             // SAFETY: nothing else uses the descriptor.
             unsafe { libc::close(2) };
-            export(F::clGetPlatformIDs);
+            export(Function::clGetPlatformIDs);
             let data = fs::File::create("data").unwrap();
             assert_eq!(std::os::fd::AsRawFd::as_raw_fd(&data), 2);
             work();

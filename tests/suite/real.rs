@@ -89,7 +89,7 @@ fn slow_two_versions_of_pocl_run_kernels_in_one_process() {
         .run(|| {
             for session in Session::all() {
                 session.compute();
-                say!("{}", text(F::clGetPlatformInfo, session.platform, CL_PLATFORM_VERSION));
+                say!("{}", text(Function::clGetPlatformInfo, session.platform, CL_PLATFORM_VERSION));
             }
         })
         .ok();

@@ -18,10 +18,11 @@ fn example(name: &str) -> String {
 
 fn every_answer() {
     for platform in platforms() {
-        (0x900..0x910).for_each(|name| say!("{name:x} {:?}", info(F::clGetPlatformInfo, platform, name)));
+        (0x900..0x910)
+            .for_each(|name| say!("{name:x} {:?}", info(Function::clGetPlatformInfo, platform, name)));
         for device in devices(platform, CL_DEVICE_TYPE_ALL).unwrap_or_default() {
             let kept = (0x1000..0x1080).filter(|name| ![CL_DEVICE_PLATFORM, CL_DEVICE_UUID].contains(name));
-            kept.for_each(|name| say!("{name:x} {:?}", info(F::clGetDeviceInfo, device, name)));
+            kept.for_each(|name| say!("{name:x} {:?}", info(Function::clGetDeviceInfo, device, name)));
         }
     }
 }
@@ -67,11 +68,11 @@ fn contexts_and_counts_behave_and_work_fails_clearly() {
             let context = create!(clCreateContextFromType(0, CL_DEVICE_TYPE_GPU, 0, 0)).unwrap();
             let devices = context_devices(context);
             assert_eq!(
-                (devices.len(), number(F::clGetDeviceInfo, devices[0], CL_DEVICE_VENDOR_ID)),
+                (devices.len(), number(Function::clGetDeviceInfo, devices[0], CL_DEVICE_VENDOR_ID)),
                 (2, Ok(0x1002))
             );
             must!(clRetainContext(context));
-            assert_eq!(number(F::clGetContextInfo, context, CL_CONTEXT_REFERENCE_COUNT), Ok(2));
+            assert_eq!(number(Function::clGetContextInfo, context, CL_CONTEXT_REFERENCE_COUNT), Ok(2));
 
             let queue = create!(clCreateCommandQueue(context, devices[0], 0)).unwrap();
             let buffer = create!(clCreateBuffer(context, 0, 8, 0)).unwrap();

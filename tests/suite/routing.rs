@@ -15,9 +15,12 @@ fn every_argument_arrives(machine: &Machine, names: &[&str]) {
             let base = |driver: usize| 0x1000 * (driver + 1);
             let spies: Vec<_> = names.iter().map(|name| Spy::on(name).unwrap()).collect();
             spies.iter().enumerate().for_each(|(driver, spy)| spy.echo(base(driver)));
-            let answered_by_loader =
-                [F::clGetPlatformIDs, F::clUnloadCompiler, F::clGetExtensionFunctionAddress];
-            for function in F::exported().filter(|function| !answered_by_loader.contains(function)) {
+            let answered_by_loader = [
+                Function::clGetPlatformIDs,
+                Function::clUnloadCompiler,
+                Function::clGetExtensionFunctionAddress,
+            ];
+            for function in Function::exported().filter(|function| !answered_by_loader.contains(function)) {
                 for (round, driver) in
                     (0..2).flat_map(|round| (0..names.len()).map(move |driver| (round, driver)))
                 {
@@ -28,19 +31,19 @@ fn every_argument_arrives(machine: &Machine, names: &[&str]) {
                         .collect();
                     let properties = naming(session.platform);
                     match function {
-                        F::clCreateContext => {
+                        Function::clCreateContext => {
                             args[..3].copy_from_slice(&[(&properties).word(), 1, (&session.device).word()])
                         }
-                        F::clCreateContextFromType | F::clGetGLContextInfoKHR => {
+                        Function::clCreateContextFromType | Function::clGetGLContextInfoKHR => {
                             args[0] = (&properties).word()
                         }
-                        F::clWaitForEvents => args[1] = (&session.buffer).word(),
-                        F::clGetExtensionFunctionAddressForPlatform => {
+                        Function::clWaitForEvents => args[1] = (&session.buffer).word(),
+                        Function::clGetExtensionFunctionAddressForPlatform => {
                             args = vec![session.platform as u64, c"clAny".word()]
                         }
                         _ => args[0] = session.buffer as u64,
                     }
-                    if function == F::clWaitForEvents {
+                    if function == Function::clWaitForEvents {
                         args[0] = 3;
                     }
                     assert_eq!(invoke(function, &args), base(driver) + function.slot(), "{function:?}");
@@ -82,10 +85,10 @@ fn a_traced_call_keeps_every_word_of_its_arguments() {
                 let (session, spy) = (Session::first(), Spy::on("a").unwrap());
                 spy.echo(0x1000);
                 let is_routed =
-                    |function: &F| !function.is_by_hand() && function.row().result == Type::Status;
-                for function in F::exported().filter(is_routed) {
+                    |function: &Function| !function.is_by_hand() && function.row().result == Type::Status;
+                for function in Function::exported().filter(is_routed) {
                     // The tracer follows pointers, so only plain values can be arbitrary.
-                    let arbitrary = |(at, param): (usize, &api::Param)| match param.kind {
+                    let arbitrary = |(at, param): (usize, &api::Parameter)| match param.kind {
                         Kind::Value(Type::Handle(_)) => session.buffer as u64,
                         Kind::Value(value) if value != Type::String => 0x1122_3344_5566_7700 + at as u64,
                         _ => 0,
@@ -141,7 +144,8 @@ fn a_null_handle_gives_its_types_error() {
             // Both before start-up and after it.
             for _ in 0..2 {
                 for (object, error) in errors {
-                    for function in F::exported().filter(|function| function.subject() == Some(object)) {
+                    for function in Function::exported().filter(|function| function.subject() == Some(object))
+                    {
                         let (mut args, mut errcode) = (vec![0; function.row().params.len()], 0i32);
                         if let Some(at) = function.errcode() {
                             assert_eq!(invoke(function, &args), 0, "{function:?}");
@@ -166,7 +170,7 @@ fn a_null_handle_gives_its_types_error() {
             }
         })
         .ok();
-    assert!(F::exported().all(|function| function.is_by_hand()
+    assert!(Function::exported().all(|function| function.is_by_hand()
         || matches!(function.row().params[0].kind, Kind::Value(Type::Handle(_)))));
 }
 
@@ -201,7 +205,7 @@ fn an_unknown_platform_or_default_is_invalid() {
         machine
             .with("OCL_ICD_DEFAULT_PLATFORM", position)
             .run(|| {
-                assert_eq!(info(F::clGetPlatformInfo, 0, CL_PLATFORM_NAME), Err(CL_INVALID_PLATFORM));
+                assert_eq!(info(Function::clGetPlatformInfo, 0, CL_PLATFORM_NAME), Err(CL_INVALID_PLATFORM));
                 assert_eq!(
                     create!(clCreateContextFromType(0, CL_DEVICE_TYPE_ALL, 0, 0)),
                     Err(CL_INVALID_PLATFORM)
@@ -304,7 +308,7 @@ fn two_loaders_in_one_process_share_an_icd2_driver() {
         .run(|| {
             let before = Session::first();
             let list = symbol(open_library(&other, 0), "clGetPlatformIDs");
-            assert_eq!(invoke_at(list, F::clGetPlatformIDs, &[0, 0, (&mut 0u32).word()]), 0);
+            assert_eq!(invoke_at(list, Function::clGetPlatformIDs, &[0, 0, (&mut 0u32).word()]), 0);
             for session in [before, Session::first()] {
                 must!(clFinish(session.queue));
                 assert_eq!(status!(clFlush(session.queue)), CL_INVALID_OPERATION);

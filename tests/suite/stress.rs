@@ -159,12 +159,12 @@ fn slow_memory_follows_the_live_objects_over_100_million_calls() {
     let machine = Machine::one(Mock::new().line("work idle"));
     let outcome = machine.tracing("calls").run(|| {
         let session = Session::first();
-        let (create, release) = (export(F::clCreateUserEvent), export(F::clReleaseEvent));
+        let (create, release) = (export(Function::clCreateUserEvent), export(Function::clReleaseEvent));
         let mut memory = Vec::new();
         for _ in 0..100 {
             for _ in 0..500_000 {
-                let event = invoke_at(create, F::clCreateUserEvent, &[session.context as u64, 0]);
-                invoke_at(release, F::clReleaseEvent, &[event as u64]);
+                let event = invoke_at(create, Function::clCreateUserEvent, &[session.context as u64, 0]);
+                invoke_at(release, Function::clReleaseEvent, &[event as u64]);
             }
             memory.push(own_memory());
             // The whole trace would take 11 GB.

@@ -50,18 +50,20 @@ fn a_line_has_the_driver_the_function_every_argument_and_the_result() {
 
 #[test]
 fn every_function_is_recorded_with_every_argument_in_every_layout() {
-    let extensions = F::ALL.iter().filter(|function| function.row().export.is_none());
+    let current =
+        || Function::ALL.iter().filter(|function| api::OLDER.iter().all(|row| row.older != **function));
+    let extensions = current().filter(|function| function.row().export.is_none());
     let machine = Machine::one(
         extensions.fold(Mock::new(), |mock, function| mock.line(&format!("extension {}", function.name()))),
     );
     let program = |session: Session| {
-        let address = |function: F| match function.row().export {
+        let address = |function: Function| match function.row().export {
             Some(_) => export(function),
             None => {
                 call!(clGetExtensionFunctionAddressForPlatform(session.platform, &*c_string(function.name())))
             }
         };
-        for function in F::ALL {
+        for function in current() {
             // Several of these calls release an object.
             let session = Session::on(session.platform);
             invoke_at(address(*function), *function, &session.plain_arguments(*function));
@@ -72,7 +74,7 @@ fn every_function_is_recorded_with_every_argument_in_every_layout() {
         machine.timeline(|| program(Session::first())),
         machine.trace("calls", || program(Session::first())),
     );
-    for function in F::ALL {
+    for function in current() {
         let (record, event) =
             (records_of(&json, function.name())[0], records_of(&timeline, function.name())[0]);
         let line = text.lines().find(|line| line.contains(&format!(" {}(", function.name()))).unwrap();
@@ -362,11 +364,11 @@ fn each_platforms_extension_pointer_stays_its_own() {
         assert!(look_up(0) != look_up(1) && look_up(0) == look_up(0));
         for index in [0, 1, 1] {
             assert_eq!(
-                invoke_at(look_up(index), F::clMemFreeINTEL, &[sessions[index].context as u64, 16]),
+                invoke_at(look_up(index), Function::clMemFreeINTEL, &[sessions[index].context as u64, 16]),
                 0
             );
         }
-        assert_eq!(["a", "b"].map(|name| Spy::on(name).unwrap().count(F::clMemFreeINTEL)), [1, 2]);
+        assert_eq!(["a", "b"].map(|name| Spy::on(name).unwrap().count(Function::clMemFreeINTEL)), [1, 2]);
     });
     assert_eq!(
         records_of(&records, "clMemFreeINTEL").iter().map(|record| &record["driver"]).collect::<Vec<_>>(),
@@ -378,7 +380,7 @@ fn each_platforms_extension_pointer_stays_its_own() {
 #[ignore = "needs real drivers"]
 fn pocls_older_command_buffers_are_decoded_and_work() {
     let records = records(&pocl(), |session| {
-        let run = |function: F, args: &[u64]| {
+        let run = |function: Function, args: &[u64]| {
             invoke_at(
                 call!(clGetExtensionFunctionAddressForPlatform(
                     session.platform,
@@ -388,12 +390,12 @@ fn pocls_older_command_buffers_are_decoded_and_work() {
                 args,
             ) as u64
         };
-        let commands = run(F::clCreateCommandBufferKHR, &[1, (&session.queue).word(), 0, 0]);
+        let commands = run(Function::clCreateCommandBufferKHR, &[1, (&session.queue).word(), 0, 0]);
         // PoCL 3.1 has no `properties` here, so the last word is only filler.
         let fill = [commands, 0, session.buffer as u64, (&7i32).word(), 4, 0, 256, 0, 0, 0, 0, 0xbad];
-        assert_eq!(run(F::clCommandFillBufferKHR, &fill) as i32, 0);
-        assert_eq!(run(F::clFinalizeCommandBufferKHR, &[commands]) as i32, 0);
-        assert_eq!(run(F::clEnqueueCommandBufferKHR, &[0, 0, commands, 0, 0, 0]) as i32, 0);
+        assert_eq!(run(Function::clCommandFillBufferKHR, &fill) as i32, 0);
+        assert_eq!(run(Function::clFinalizeCommandBufferKHR, &[commands]) as i32, 0);
+        assert_eq!(run(Function::clEnqueueCommandBufferKHR, &[0, 0, commands, 0, 0, 0]) as i32, 0);
         must!(clFinish(session.queue));
         let mut last = 0i32;
         must!(clEnqueueReadBuffer(session.queue, session.buffer, 1, 252, 4, &mut last, 0, 0, 0));

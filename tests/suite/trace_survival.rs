@@ -161,7 +161,7 @@ fn threads_never_tear_or_lose_a_record() {
         std::thread::scope(|scope| {
             (0..4).for_each(|_| _ = scope.spawn(|| numbered_calls(session, 3000)));
             // These outgrow the room that was kept for them.
-            (0..300).for_each(|_| _ = info(F::clGetDeviceInfo, session.device, CL_DEVICE_EXTENSIONS));
+            (0..300).for_each(|_| _ = info(Function::clGetDeviceInfo, session.device, CL_DEVICE_EXTENSIONS));
         });
     };
     for view in RECORDING {

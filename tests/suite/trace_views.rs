@@ -70,7 +70,7 @@ fn errors_and_summary_agree_with_calls_on_every_function() {
         Machine::one(Mock::new().line("on clCreateSampler fail -30").line("on clReleaseSampler fail -5"));
     let program = || {
         for (function, has_errcode) in
-            F::exported().flat_map(|function| [(function, true), (function, false)])
+            Function::exported().flat_map(|function| [(function, true), (function, false)])
         {
             let mut args = Session::first().plain_arguments(function);
             function.errcode().filter(|_| !has_errcode).inspect(|at| args[*at] = 0);
@@ -101,7 +101,7 @@ fn errors_and_summary_agree_with_calls_on_every_function() {
         failures.into_iter().map(plain).collect::<Vec<_>>()
     );
     let summary = machine.trace("summary", program);
-    for function in F::exported() {
+    for function in Function::exported() {
         let made = calls.iter().filter(|line| line.contains(&format!(" {}(", function.name()))).count();
         assert_eq!(calls_in_summary(&summary, function.name()), made, "{function:?}");
     }

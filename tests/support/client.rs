@@ -16,7 +16,7 @@ macro_rules! say {
 /// Calls an export, and gives the word that it returns.
 macro_rules! call {
     ($name:ident($($arg:expr),*)) => {
-        $crate::support::invoke($crate::support::F::$name, &[$($crate::support::Word::word($arg)),*])
+        $crate::support::invoke($crate::support::Function::$name, &[$($crate::support::Word::word($arg)),*])
     };
 }
 
@@ -85,57 +85,57 @@ pub fn symbol(library: usize, name: &str) -> usize {
 }
 
 /// The address of an export. The loader is in the global scope, as if the program were linked to it.
-pub fn export(function: F) -> usize {
+pub fn export(function: Function) -> usize {
     static EXPORTS: OnceLock<Vec<usize>> = OnceLock::new();
     let open = || {
         let loader = open_library(loader_path(), libc::RTLD_GLOBAL);
         assert_ne!(loader, 0, "cannot open {LOADER:?}");
-        F::exported().map(|function| symbol(loader, function.name())).collect()
+        Function::exported().map(|function| symbol(loader, function.name())).collect()
     };
     EXPORTS.get_or_init(open)[function as usize]
 }
 
-pub fn invoke_at(address: usize, function: F, args: &[u64]) -> usize {
+pub fn invoke_at(address: usize, function: Function, args: &[u64]) -> usize {
     assert_eq!(args.len(), function.row().params.len(), "{function:?}");
     assert_ne!(address, 0, "{function:?}");
     // SAFETY: see the top of this file.
     unsafe { function.invoke(address, args) }
 }
 
-pub fn invoke(function: F, args: &[u64]) -> usize {
+pub fn invoke(function: Function, args: &[u64]) -> usize {
     invoke_at(export(function), function, args)
 }
 
 pub fn platforms() -> Vec<usize> {
-    query::handles(|args| invoke(F::clGetPlatformIDs, &args)).unwrap_or_default()
+    query::handles(|args| invoke(Function::clGetPlatformIDs, &args)).unwrap_or_default()
 }
 
 pub fn devices(platform: usize, device_type: u64) -> Result<Vec<usize>, i32> {
     query::handles(|[room, list, count]| call!(clGetDeviceIDs(platform, device_type, room, list, count)))
 }
 
-pub fn info(function: F, object: usize, name: u32) -> Result<Vec<u8>, i32> {
+pub fn info(function: Function, object: usize, name: u32) -> Result<Vec<u8>, i32> {
     query::bytes(|[size, value, ret]| invoke(function, &[object as u64, name.into(), size, value, ret]))
 }
 
-pub fn number<T: Default + Copy>(function: F, object: usize, name: u32) -> Result<T, i32> {
+pub fn number<T: Default + Copy>(function: Function, object: usize, name: u32) -> Result<T, i32> {
     query::number(|[size, value, ret]| invoke(function, &[object as u64, name.into(), size, value, ret]))
 }
 
-pub fn text(function: F, object: usize, name: u32) -> String {
+pub fn text(function: Function, object: usize, name: u32) -> String {
     String::from_utf8_lossy(query::until_nul(&info(function, object, name).unwrap())).into()
 }
 
 pub fn platform_name(platform: usize) -> String {
-    text(F::clGetPlatformInfo, platform, CL_PLATFORM_NAME)
+    text(Function::clGetPlatformInfo, platform, CL_PLATFORM_NAME)
 }
 
 pub fn device_name(device: usize) -> String {
-    text(F::clGetDeviceInfo, device, CL_DEVICE_NAME)
+    text(Function::clGetDeviceInfo, device, CL_DEVICE_NAME)
 }
 
 pub fn context_devices(context: usize) -> Vec<usize> {
-    query::words(&info(F::clGetContextInfo, context, CL_CONTEXT_DEVICES).unwrap()).collect()
+    query::words(&info(Function::clGetContextInfo, context, CL_CONTEXT_DEVICES).unwrap()).collect()
 }
 
 /// A property list that names a platform.
@@ -202,7 +202,7 @@ impl Session {
     }
 
     /// Harmless arguments for any function.
-    pub fn plain_arguments(&self, function: F) -> Vec<u64> {
+    pub fn plain_arguments(&self, function: Function) -> Vec<u64> {
         let handle = |object| match object {
             Object::Platform => self.platform,
             Object::Device => self.device,
@@ -212,10 +212,10 @@ impl Session {
             Object::Kernel => self.kernel,
             _ => self.buffer,
         } as u64;
-        let argument = |param: &api::Param| match param.kind {
+        let argument = |param: &api::Parameter| match param.kind {
             Kind::Value(Type::Handle(object)) => handle(object),
             Kind::List(Type::Handle(object), _) => (&*Box::leak(Box::new([handle(object); 3]))).word(),
-            Kind::Value(Type::Pointer) => 0,
+            Kind::Value(Type::Pointer) | Kind::Callback | Kind::Data(_) | Kind::OutData(_) => 0,
             Kind::Value(value) if value != Type::String => 1,
             _ => Box::leak(Box::new([0u64; 32])).word(),
         };
@@ -250,7 +250,7 @@ impl Spy {
         self.ask("clmux_mock_echo", base);
     }
 
-    pub fn count(&self, function: F) -> u64 {
+    pub fn count(&self, function: Function) -> u64 {
         self.ask("clmux_mock_count", function as usize)
     }
 

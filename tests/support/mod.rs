@@ -2,9 +2,6 @@
 #![allow(unused)]
 
 #[macro_use]
-#[path = "../../src/api/mod.rs"]
-pub mod api;
-#[macro_use]
 mod client;
 mod child;
 mod machine;
@@ -12,9 +9,10 @@ mod mock;
 mod real;
 mod trace;
 
-pub use api::{F, constants::*};
+pub use api::{Function, constants::*, exported};
 pub use child::*;
 pub use client::*;
+pub use clmux_api as api;
 pub use machine::*;
 pub use mock::*;
 pub use real::*;

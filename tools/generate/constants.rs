@@ -55,24 +55,12 @@ fn declare(text: &mut String, rust_type: &str, values: &BTreeMap<i64, Vec<&str>>
     })
 }
 
-/// All names in one string. A table of offsets needs no relocations, unlike one of `&str`.
-#[derive(Default)]
-struct Names(String);
-
-impl Names {
-    fn add(&mut self, name: &str) -> String {
-        let start = self.0.len() - 2 * self.0.matches('\n').count();
-        self.0 += &format!("\\\n{name}");
-        format!("Name({start}, {})", name.len())
-    }
-
-    fn pairs(&mut self, values: &BTreeMap<i64, Vec<&str>>) -> String {
-        values.values().map(|names| format!("    ({} as i64, {}),\n", names[0], self.add(names[0]))).collect()
-    }
+fn pairs(values: &BTreeMap<i64, Vec<&str>>) -> String {
+    values.values().map(|names| format!("    ({0} as i64, \"{0}\"),\n", names[0])).collect()
 }
 
 pub fn write(registry: &mut Registry) -> Result<String> {
-    let (mut shapes, mut all_names) = (shapes(registry)?, Names::default());
+    let mut shapes = shapes(registry)?;
     let blocks =
         |wanted: fn(&str) -> bool| children(registry.root, "enums").filter(move |block| wanted(name(*block)));
     let statuses = by_value(blocks(|block| block.starts_with("ErrorCodes")));
@@ -82,13 +70,13 @@ pub fn write(registry: &mut Registry) -> Result<String> {
 
     let mut text = String::from(
         "#![allow(dead_code, non_upper_case_globals, clippy::enum_variant_names)]\n\
-         use self::Group::*;\nuse super::{Layout::*, Name, Named, Object::*, Shape::*, Type::*};\n\n",
+         use self::Group::*;\nuse super::{Layout::*, Named, Object::*, Shape::*, Type::*};\n\n",
     );
     declare(&mut text, "i32", &statuses)?;
     writeln!(
         text,
-        "\n/// Every status, by value.\npub static STATUSES: &[(i64, Name)] = &[\n{}];\n",
-        all_names.pairs(&statuses)
+        "\n/// Every status, by value.\npub static STATUSES: &[(i64, &str)] = &[\n{}];\n",
+        pairs(&statuses)
     )?;
     declare(&mut text, "u32", &numbered)?;
     writeln!(
@@ -98,12 +86,7 @@ pub fn write(registry: &mut Registry) -> Result<String> {
     for names in numbered.values() {
         let found: Vec<String> = names.iter().filter_map(|name| shapes.remove(*name)).collect();
         let shape = found.first().map_or("Unknown", String::as_str);
-        writeln!(
-            text,
-            "    Named {{ value: {}, name: {}, shape: {shape} }},",
-            names[0],
-            all_names.add(names[0])
-        )?;
+        writeln!(text, "    Named {{ value: {0}, name: \"{0}\", shape: {shape} }},", names[0])?;
     }
     writeln!(text, "];\n")?;
     if let Some(stray) = shapes.keys().next() {
@@ -116,14 +99,13 @@ pub fn write(registry: &mut Registry) -> Result<String> {
         let values = by_value(registry.block(group));
         declare(&mut text, if registry.base(group) == "cl_ulong" { "u64" } else { "i32" }, &values)?;
         writeln!(variants, "    {},", camel_case(group))?;
-        writeln!(members, "&[\n{}],", all_names.pairs(&values))?;
+        writeln!(members, "&[\n{}],", pairs(&values))?;
     }
     writeln!(text, "\n/// A set of flags, or an enum of small numbers.")?;
     writeln!(text, "#[derive(Clone, Copy, Debug, PartialEq, Eq)]\npub enum Group {{\n{variants}}}\n")?;
     writeln!(
         text,
-        "/// The members of each `Group`, by value.\npub static GROUPS: &[&[(i64, Name)]] = &[\n{members}];"
+        "/// The members of each `Group`, by value.\npub static GROUPS: &[&[(i64, &str)]] = &[\n{members}];"
     )?;
-    writeln!(text, "\npub static NAMES: &str = \"{}\";", all_names.0)?;
     Ok(text)
 }

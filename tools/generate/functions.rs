@@ -42,25 +42,28 @@ fn kind(registry: &mut Registry, function: &str, params: &[Node], index: usize) 
     Ok(kind.replace(',', ", "))
 }
 
-fn row(registry: &mut Registry, command: Node, facts: &str) -> Result<String> {
+/// The row of `command`. With `dropped`, it is the row of an older signature, which lacks those parameters.
+fn row(registry: &mut Registry, command: Node, facts: &str, dropped: &[&str]) -> Result<String> {
     let proto = children(command, "proto").next().ok_or("a command has no prototype")?;
-    let params: Vec<Node> = children(command, "param").collect();
+    let params: Vec<Node> =
+        children(command, "param").filter(|param| !dropped.contains(&name(*param))).collect();
+    let function = format!("{}{}", name(proto), if dropped.is_empty() { "" } else { "_older" });
     let mut cells = Vec::new();
     for (index, param) in params.iter().enumerate() {
         let word = if registry.base(&c_type(*param)) == "cl_ulong" { "u64" } else { "usize" };
-        cells.push(format!("{}: {word} = {}", name(*param), kind(registry, name(proto), &params, index)?));
+        cells.push(format!("{}: {word} = {}", name(*param), kind(registry, &function, &params, index)?));
     }
     let result = match c_type(proto).as_str() {
         "cl_int" => "Status".into(),
         "void" => "Void".into(),
         other => registry.api_type(other)?,
     };
-    Ok(format!("    {} [{facts}] ({}) -> {result};\n", name(proto), cells.join(", ")))
+    Ok(format!("    {function} [{facts}] ({}) -> {result};\n", cells.join(", ")))
 }
 
 fn table(doc: &str, macro_name: &str, rows: &str) -> String {
     format!(
-        "/// {doc}\nmacro_rules! {macro_name} {{ ($with:ident $($before:tt)*) => {{ $with! {{ $($before)*\n{rows}}} }} }}\n"
+        "/// {doc}\n#[macro_export]\nmacro_rules! {macro_name} {{ ($with:ident $($before:tt)*) => {{ $with! {{ $($before)*\n{rows}}} }} }}\n"
     )
 }
 
@@ -88,15 +91,26 @@ pub fn write(registry: &mut Registry) -> Result<String> {
             None => ("extension", *words.get(1).ok_or(format!("{function} needs a symbol version"))?),
         };
         let route = if words.contains(&"hand") { "hand" } else { "object" };
-        exported += &row(registry, command, &format!("{slot} \"{version}\" {origin} {route}"))?;
+        exported += &row(registry, command, &format!("{slot} \"{version}\" {origin} {route}"), &[])?;
     }
 
-    let mut by_address = String::new();
+    let (mut by_address, mut older) = (String::new(), String::new());
     for (function, command) in commands {
         if core.contains_key(function) {
             return Err(format!("slots.txt lacks {function}").into());
         } else if rule(function, "-", false) != Some("skip") {
-            by_address += &row(registry, command, "")?;
+            by_address += &row(registry, command, "", &[])?;
+        }
+        let mut lines =
+            overlay(include_str!("older.txt")).map(|line| line.split_whitespace().collect::<Vec<_>>());
+        if let Some([_, extension, version, dropped @ ..]) =
+            lines.find(|words| pattern::matches(words[0], function)).as_deref()
+        {
+            by_address += &row(registry, command, "", dropped)?;
+            writeln!(
+                older,
+                "    Older {{ current: {function}, older: {function}_older, extension: \"{extension}\", until: {version} }},"
+            )?;
         }
     }
 
@@ -110,6 +124,7 @@ pub fn write(registry: &mut Registry) -> Result<String> {
         .collect::<String>();
     let mut text = table("The names of all parameters.", "parameters", &params) + "\n";
     writeln!(text, "/// The length of a dispatch table.\npub const SLOTS: usize = {slots};\n")?;
+    writeln!(text, "use super::{{Function::*, Older}};\n\npub static OLDER: &[Older] = &[\n{older}];\n")?;
     let doc = "Rows of `name [slot \"symbol version\" core|extension object|hand] (name: ABI type = kind, ..) -> type;`";
     writeln!(text, "{}", table(doc, "exported", &exported))?;
     text += &table("The extension functions that programs get by address.", "by_address", &by_address);

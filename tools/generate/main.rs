@@ -1,14 +1,12 @@
-//! Writes the tables in `src/api` from the Khronos registry and the three overlay files beside this one.
+//! Writes the tables in `crates/api` from the Khronos registry and the overlay files beside this one.
 //!
 //! Usage: `cargo run --no-default-features --example generate -- PATH/TO/cl.xml`
 
 mod constants;
 mod functions;
-#[allow(dead_code)]
-#[path = "../../src/pattern.rs"]
-mod pattern;
 mod registry;
 
+use clmux_config::pattern;
 use std::{env, error::Error, fs, path::Path};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -30,7 +28,7 @@ fn main() -> Result<()> {
     let mut registry = registry::Registry::new(document.root_element());
     let functions = functions::write(&mut registry)?;
     let constants = constants::write(&mut registry)?;
-    let api = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/api");
+    let api = Path::new(env!("CARGO_MANIFEST_DIR")).join("crates/api/src");
     fs::write(api.join("rows.rs"), format!("{HEADER}{functions}"))?;
     fs::write(api.join("constants.rs"), format!("{HEADER}{constants}"))?;
     Ok(())

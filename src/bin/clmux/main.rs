@@ -1,27 +1,5 @@
 //! The `clmux` command. It carries the library, and learns all that it says about a machine by running it.
 
-// The library is a `cdylib`, so the command includes the few plain modules that both need.
-#[macro_use]
-#[allow(unused)]
-#[path = "../../api/mod.rs"]
-mod api;
-#[allow(dead_code)]
-#[path = "../../discovery/folders.rs"]
-mod folders;
-#[path = "../../discovery/manifest.rs"]
-mod manifest;
-#[allow(dead_code)]
-#[path = "../../pattern.rs"]
-mod pattern;
-#[allow(dead_code)]
-#[path = "../../settings.rs"]
-mod settings;
-#[path = "../../sort.rs"]
-mod sort;
-#[allow(dead_code)]
-#[path = "../../text.rs"]
-mod text;
-
 mod carried;
 mod doctor;
 mod drivers;
@@ -38,6 +16,9 @@ mod snapshot;
 mod style;
 
 use clap::{Parser, Subcommand};
+use clmux_api as api;
+use clmux_config::discovery::{folders, manifest};
+use clmux_config::{pattern, settings, text};
 use std::process::ExitCode;
 
 /// Run, trace, list and diagnose OpenCL programs and drivers
@@ -73,6 +54,8 @@ enum Command {
 fn main() -> ExitCode {
     // SAFETY: no other thread exists yet. Like any filter, the command ends quietly when its reader does.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    // The command is never set-id.
+    settings::trust_environment();
     let done = |result: anyhow::Result<()>| result.map(|()| ExitCode::SUCCESS);
     let result = match Cli::parse().command {
         Command::Run(options) => run::main(*options),

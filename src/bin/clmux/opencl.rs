@@ -1,6 +1,6 @@
 //! The carried loader, opened in this process. Only a probe does that, since drivers may crash.
 
-use crate::api::{F, StatusText, constants::*, query};
+use crate::api::{Function, StatusText, constants::*, query};
 use anyhow::{Result, anyhow, ensure};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use std::path::Path;
@@ -17,7 +17,7 @@ impl OpenCl {
         unsafe {
             let library = std::mem::ManuallyDrop::new(Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL)?);
             Ok(Self(
-                F::exported()
+                Function::exported()
                     .map(|function| Ok(library.get::<*mut ()>(function.name())?.into_raw() as usize))
                     .collect::<Result<_>>()?,
             ))
@@ -26,25 +26,25 @@ impl OpenCl {
 
     /// # Safety
     /// `args` are valid for `function`.
-    unsafe fn call(&self, function: F, args: &[u64]) -> usize {
+    unsafe fn call(&self, function: Function, args: &[u64]) -> usize {
         // SAFETY: the caller's promise.
         unsafe { function.invoke(self.0[function as usize], args) }
     }
 
     pub fn platforms(&self) -> Vec<usize> {
         // SAFETY: `handles` passes a valid list and count.
-        query::handles(|args| unsafe { self.call(F::clGetPlatformIDs, &args) }).unwrap_or_default()
+        query::handles(|args| unsafe { self.call(Function::clGetPlatformIDs, &args) }).unwrap_or_default()
     }
 
     pub fn devices(&self, platform: usize, device_type: u64) -> Result<Vec<usize>, i32> {
         // SAFETY: the platform is one that `platforms` gave, and `handles` passes a valid list and count.
         query::handles(|[room, list, count]| unsafe {
-            self.call(F::clGetDeviceIDs, &[platform as u64, device_type, room, list, count])
+            self.call(Function::clGetDeviceIDs, &[platform as u64, device_type, room, list, count])
         })
     }
 
     /// What a platform or a device answers.
-    pub fn ask(&self, function: F, object: usize, name: u32) -> Result<Vec<u8>, i32> {
+    pub fn ask(&self, function: Function, object: usize, name: u32) -> Result<Vec<u8>, i32> {
         // SAFETY: the object is one that this loader gave, and `bytes` passes a valid buffer.
         query::bytes(|[size, value, ret]| unsafe {
             self.call(function, &[object as u64, name.into(), size, value, ret])
@@ -52,7 +52,7 @@ impl OpenCl {
     }
 
     /// Whether fetching an empty answer fails, as it does with NVIDIA's driver.
-    pub fn refuses_empty_buffer(&self, function: F, object: usize, name: u32) -> bool {
+    pub fn refuses_empty_buffer(&self, function: Function, object: usize, name: u32) -> bool {
         // SAFETY: the object is one that this loader gave, and the buffer is larger than it is said to be.
         unsafe {
             self.call(function, &[object as u64, name.into(), 0, [0u8; 8].as_mut_ptr() as u64, 0]) as i32
@@ -64,7 +64,7 @@ impl OpenCl {
     pub fn report(&self) -> Result<Vec<u8>> {
         // SAFETY: the name is a C string.
         let address = unsafe {
-            self.call(F::clGetExtensionFunctionAddress, &[c"clGetICDLoaderInfoOCLICD".as_ptr() as u64])
+            self.call(Function::clGetExtensionFunctionAddress, &[c"clGetICDLoaderInfoOCLICD".as_ptr() as u64])
         };
         ensure!(address != 0, "a layer hides the loader");
         // SAFETY: the function has this signature, and `bytes` passes a valid buffer.
@@ -84,7 +84,7 @@ impl OpenCl {
         const COUNT: usize = 64;
         let source =
             c"__kernel void clmux_doctor(__global int *x) { int i = get_global_id(0); x[i] = x[i] * 3 + i; }";
-        let step = |function: F, args: &[u64]| {
+        let step = |function: Function, args: &[u64]| {
             let mut errcode = CL_SUCCESS;
             let args = [args, &[&raw mut errcode as u64][..function.errcode().map_or(0, |_| 1)]].concat();
             // SAFETY: each use below passes live objects and valid buffers.
@@ -99,28 +99,33 @@ impl OpenCl {
         let (mut numbers, text): ([i32; COUNT], _) =
             (std::array::from_fn(|index| 1000 - index as i32), source.as_ptr());
         let (bytes, work_size) = (size_of_val(&numbers) as u64, COUNT);
-        let context = step(F::clCreateContext, &[0, 1, &raw const device as u64, 0, 0])?;
-        let queue = step(F::clCreateCommandQueue, &[context, device as u64, 0])?;
-        let program = step(F::clCreateProgramWithSource, &[context, 1, &raw const text as u64, 0])?;
-        step(F::clBuildProgram, &[program, 1, &raw const device as u64, 0, 0, 0]).map_err(|(cause, _)| {
-            // SAFETY: the program and the device are live, and `string` passes a valid buffer.
-            let log = query::string(|[size, value, ret]| unsafe {
-                self.call(
-                    F::clGetProgramBuildInfo,
-                    &[program, device as u64, CL_PROGRAM_BUILD_LOG.into(), size, value, ret],
-                )
-            });
-            (cause, String::from_utf8_lossy(&log.unwrap_or_default()).into())
-        })?;
-        let kernel = step(F::clCreateKernel, &[program, c"clmux_doctor".as_ptr() as u64])?;
+        let context = step(Function::clCreateContext, &[0, 1, &raw const device as u64, 0, 0])?;
+        let queue = step(Function::clCreateCommandQueue, &[context, device as u64, 0])?;
+        let program = step(Function::clCreateProgramWithSource, &[context, 1, &raw const text as u64, 0])?;
+        step(Function::clBuildProgram, &[program, 1, &raw const device as u64, 0, 0, 0]).map_err(
+            |(cause, _)| {
+                // SAFETY: the program and the device are live, and `string` passes a valid buffer.
+                let log = query::string(|[size, value, ret]| unsafe {
+                    self.call(
+                        Function::clGetProgramBuildInfo,
+                        &[program, device as u64, CL_PROGRAM_BUILD_LOG.into(), size, value, ret],
+                    )
+                });
+                (cause, String::from_utf8_lossy(&log.unwrap_or_default()).into())
+            },
+        )?;
+        let kernel = step(Function::clCreateKernel, &[program, c"clmux_doctor".as_ptr() as u64])?;
         let buffer = step(
-            F::clCreateBuffer,
+            Function::clCreateBuffer,
             &[context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, bytes, numbers.as_mut_ptr() as u64],
         )? as usize;
-        step(F::clSetKernelArg, &[kernel, 0, size_of::<usize>() as u64, &raw const buffer as u64])?;
-        step(F::clEnqueueNDRangeKernel, &[queue, kernel, 1, 0, &raw const work_size as u64, 0, 0, 0, 0])?;
+        step(Function::clSetKernelArg, &[kernel, 0, size_of::<usize>() as u64, &raw const buffer as u64])?;
         step(
-            F::clEnqueueReadBuffer,
+            Function::clEnqueueNDRangeKernel,
+            &[queue, kernel, 1, 0, &raw const work_size as u64, 0, 0, 0, 0],
+        )?;
+        step(
+            Function::clEnqueueReadBuffer,
             &[queue, buffer as u64, 1, 0, bytes, numbers.as_mut_ptr() as u64, 0, 0, 0],
         )?;
         match (0..)

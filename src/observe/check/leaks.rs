@@ -4,6 +4,7 @@ use crate::log;
 use crate::observe::objects::TABLE;
 use crate::observe::record::{COUNTED, INHERITED, Record};
 use crate::text::Shown;
+use itertools::Itertools;
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -31,7 +32,7 @@ pub fn report() -> u64 {
     }
     drop(table);
     for ((_, noun, driver, origin), Group { first, count, bytes }) in
-        crate::sort::by_key(&groups, |(key, _)| *key)
+        groups.iter().sorted_by_cached_key(|(key, _)| *key).collect_vec()
     {
         let what = if *count == 1 { first.to_string() } else { format!("{count} {noun}s, from {first} on") };
         let size = if *bytes == 0 { String::new() } else { format!(", {bytes} bytes") };

@@ -12,11 +12,11 @@ use super::call::{Call, Use, ask};
 use super::objects;
 use super::record::*;
 use super::tracking;
-use crate::api::{F, Kind, Object, P, StatusText, constants::*, query};
+use crate::api::{Function, Kind, Object, Param, StatusText, constants::*, query};
 use crate::driver::{Driver, Platform};
-use crate::os::{self, published::Chain};
+use crate::sys::{self, published::Chain};
 use crate::text::Shown;
-use crate::{dispatch, log, settings};
+use crate::{log, route, settings};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// Refusals after this many are counted, but not printed.
@@ -36,11 +36,12 @@ enum Fault {
 }
 
 /// By function, whether it has been said to be newer than a device.
-static HAS_WARNED: [AtomicBool; F::ALL.len()] = [const { AtomicBool::new(false) }; F::ALL.len()];
+static HAS_WARNED: [AtomicBool; Function::ALL.len()] =
+    [const { AtomicBool::new(false) }; Function::ALL.len()];
 
 /// Whether `function`, which is from version `since`, is newer than the object's device, and that has yet to be said.
 #[inline(always)]
-fn is_too_new(function: F, since: u8, subject: &Record) -> bool {
+fn is_too_new(function: Function, since: u8, subject: &Record) -> bool {
     (1..since).contains(&subject.version.load(Relaxed)) && !HAS_WARNED[function as usize].load(Relaxed)
 }
 
@@ -60,7 +61,7 @@ pub fn note_unknown_extension(name: &[u8], platform: Option<&'static Platform>) 
 
 /// Whether a kernel's argument takes an object, and not a number that happens to equal a handle.
 fn takes_object(call: &Call) -> bool {
-    let about = |name: u32| ask(F::clGetKernelArgInfo, [call.args[0], call.args[1], name.into()]);
+    let about = |name: u32| ask(Function::clGetKernelArgInfo, [call.args[0], call.args[1], name.into()]);
     match query::number::<u32>(about(CL_KERNEL_ARG_ADDRESS_QUALIFIER)) {
         Ok(CL_KERNEL_ARG_ADDRESS_PRIVATE) => query::string(about(CL_KERNEL_ARG_TYPE_NAME))
             .is_ok_and(|name| name == b"sampler_t" || name == b"queue_t"),
@@ -72,17 +73,17 @@ fn takes_object(call: &Call) -> bool {
 /// Without `-cl-kernel-arg-info`, a driver tells only by accepting NULL, which a pointer does and a
 /// number does not. That is tried on a copy of the kernel.
 fn accepts_null(call: &Call) -> Option<bool> {
-    let about = |name: u32| ask(F::clGetKernelInfo, [call.args[0], name.into()]);
+    let about = |name: u32| ask(Function::clGetKernelInfo, [call.args[0], name.into()]);
     let (program, name) = (
         query::number::<usize>(about(CL_KERNEL_PROGRAM)).ok()?,
         query::bytes(about(CL_KERNEL_FUNCTION_NAME)).ok()?,
     );
     // SAFETY: the program and the name are the driver's own answers, and the copy is used only here.
-    let run = |function: F, args: &[u64]| unsafe { function.invoke(dispatch::below(function), args) };
-    let copy = Some(run(F::clCreateKernel, &[program as u64, name.as_ptr() as u64, 0]) as u64)
+    let run = |function: Function, args: &[u64]| unsafe { function.invoke(route::below(function), args) };
+    let copy = Some(run(Function::clCreateKernel, &[program as u64, name.as_ptr() as u64, 0]) as u64)
         .filter(|copy| *copy != 0)?;
-    let status = run(F::clSetKernelArg, &[copy, call.args[1], call.args[2], 0]) as i32;
-    run(F::clReleaseKernel, &[copy]);
+    let status = run(Function::clSetKernelArg, &[copy, call.args[1], call.args[2], 0]) as i32;
+    run(Function::clReleaseKernel, &[copy]);
     Some(status == CL_SUCCESS)
 }
 
@@ -119,7 +120,7 @@ fn fault_of(call: &Call, used: Use) -> Option<Fault> {
         _ => return None,
     };
     // A driver that calls our exports does so with objects and references of its own.
-    let is_from_driver = || os::image::caller().and_then(Driver::holding).is_some();
+    let is_from_driver = || sys::image::caller().and_then(Driver::holding).is_some();
     ((used.object.is_some() || takes_object(call)) && !is_from_driver()).then_some(fault)
 }
 
@@ -139,7 +140,7 @@ fn status_for(call: &Call, used: Use, fault: Fault, found: Option<Object>) -> i3
         (Some(Mem | Kernel | Event | Semaphore | CommandBuffer), Fault::Foreign) if is_command => {
             CL_INVALID_CONTEXT
         }
-        _ if call.function.row().params[used.at].name == P::event_wait_list => CL_INVALID_EVENT_WAIT_LIST,
+        _ if call.function.row().params[used.at].name == Param::event_wait_list => CL_INVALID_EVENT_WAIT_LIST,
         _ if matches!(call.kind(used.at), Kind::Ref(_)) => CL_INVALID_IMAGE_DESCRIPTOR,
         (Some(object), _) => object.invalid(),
     }
@@ -211,7 +212,7 @@ impl Checker {
                 ),
             };
             let (name, param) = (call.function.name(), call.function.row().params[used.at].name.text());
-            let place = os::image::caller().map(os::image::describe_call).unwrap_or_default();
+            let place = sys::image::caller().map(sys::image::describe_call).unwrap_or_default();
             log::say(format_args!(
                 "check: {name} at {place} is refused with {}: in {param}, {what} {why}",
                 StatusText(status)
@@ -233,7 +234,7 @@ impl Checker {
             log::say(format_args!("check: calls refused: {refused}; objects leaked: {leaked}"));
             // Only the low byte of a status leaves the process.
             if self.is_strict && status as u8 == 0 {
-                os::exit::with_status(1);
+                sys::exit::with_status(1);
             }
         }
     }

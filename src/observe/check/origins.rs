@@ -1,13 +1,13 @@
 //! Where in the program an object is made.
 
-use crate::api::F;
+use crate::api::Function;
 use crate::observe::interned::Interned;
-use crate::os::image;
-use crate::os::published::Chain;
+use crate::sys::image;
+use crate::sys::published::Chain;
 
 struct Site {
     return_address: usize,
-    function: F,
+    function: Function,
     text: &'static Interned,
 }
 
@@ -15,7 +15,7 @@ struct Site {
 static SITES: [Chain<Site>; 256] = [const { Chain::new() }; 256];
 
 /// The call and its place, as text.
-pub fn origin(function: F, caller: usize) -> Option<&'static Interned> {
+pub fn origin(function: Function, caller: usize) -> Option<&'static Interned> {
     let return_address = Some(caller).filter(|caller| *caller != 0).or_else(image::caller)?;
     let sites = &SITES[return_address % SITES.len()];
     let known = sites.iter().find(|site| (site.return_address, site.function) == (return_address, function));

@@ -2,25 +2,27 @@
 //!
 //! It only ever says "plainly sound". All else goes to the rules in the parent module.
 
-use crate::api::{Args, F, Kind, Object, Type};
+use crate::api::{Args, Function, Kind, Object, Type};
 use crate::observe::index::{self, Index};
 use crate::observe::objects;
 use crate::observe::plan::{Plan, positions};
 use crate::observe::record::{Record, stamp};
-use crate::os::memory::first_word;
+use crate::sys::memory::first_word;
 
 /// # Safety
 /// `args` are a program's arguments to `function`, whose plan is `plan`.
 #[inline(always)]
-pub unsafe fn passes(function: F, plan: &Plan, args: &Args) -> bool {
+pub unsafe fn passes(function: Function, plan: &Plan, args: &Args) -> bool {
     // SAFETY: the caller's promise.
     unsafe {
         let (first, object, others) = match (plan.subject, args) {
-            (_, &[kernel, _, size, value]) if function == F::clSetKernelArg => {
+            (_, &[kernel, _, size, value]) if function == Function::clSetKernelArg => {
                 return argument_passes(kernel as usize, size as usize, value as usize);
             }
             (Some(object), [handle, ..]) => (*handle as usize, object, plan.handles & !1),
-            (None, &[count, list]) if function == F::clWaitForEvents && count as u32 != 0 && list != 0 => {
+            (None, &[count, list])
+                if function == Function::clWaitForEvents && count as u32 != 0 && list != 0 =>
+            {
                 (first_word(list as usize), Object::Event, plan.handles)
             }
             _ => return false,
@@ -38,7 +40,7 @@ fn sound_subject(
     index: Index,
     handle: usize,
     object: Object,
-    function: F,
+    function: Function,
     since: u8,
 ) -> Option<&'static Record> {
     let subject = index.search(handle)?;
@@ -47,7 +49,7 @@ fn sound_subject(
 }
 
 #[inline(never)]
-fn subject_passes(handle: usize, object: Object, function: F, since: u8) -> bool {
+fn subject_passes(handle: usize, object: Object, function: Function, since: u8) -> bool {
     sound_subject(index::current(), handle, object, function, since).is_some()
 }
 
@@ -57,7 +59,8 @@ fn subject_passes(handle: usize, object: Object, function: F, since: u8) -> bool
 /// `value` is NULL, or has `size` bytes if the kernel is one.
 #[inline(never)]
 unsafe fn argument_passes(kernel: usize, size: usize, value: usize) -> bool {
-    let Some(kernel) = sound_subject(index::current(), kernel, Object::Kernel, F::clSetKernelArg, 0) else {
+    let Some(kernel) = sound_subject(index::current(), kernel, Object::Kernel, Function::clSetKernelArg, 0)
+    else {
         return false;
     };
     if size != size_of::<usize>() || value == 0 {
@@ -71,7 +74,7 @@ unsafe fn argument_passes(kernel: usize, size: usize, value: usize) -> bool {
 /// # Safety
 /// As for `passes`.
 #[inline(never)]
-unsafe fn all_pass(first: usize, object: Object, function: F, args: &Args, among: u16) -> bool {
+unsafe fn all_pass(first: usize, object: Object, function: Function, args: &Args, among: u16) -> bool {
     let index = index::current();
     let Some(subject) = sound_subject(index, first, object, function, Plan::of(function).since) else {
         return false;

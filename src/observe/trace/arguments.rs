@@ -1,7 +1,7 @@
 //! Writes a call's arguments by their kinds: the inputs before the call, and the outputs after it.
 
 use super::values::Writer;
-use crate::api::{Count, F, Kind, Type, shape_of};
+use crate::api::{Count, Function, Kind, Type, shape_of};
 use crate::observe::call::{Array, Call, property_words};
 use crate::text::Snippet;
 
@@ -28,10 +28,10 @@ impl Keys {
     }
 }
 
-pub fn keys(function: F, is_json: bool) -> Keys {
+pub fn keys(function: Function, is_json: bool) -> Keys {
     let params = function.row().params;
     let first = params.iter().position(|param| !param.kind.is_output()).unwrap_or(0);
-    let key = |(at, param): (usize, &crate::api::Param)| {
+    let key = |(at, param): (usize, &crate::api::Parameter)| {
         let comma = if at == first {
             ""
         } else if is_json {
@@ -53,7 +53,7 @@ pub fn keys(function: F, is_json: bool) -> Keys {
 impl<const JSON: bool> Writer<JSON> {
     #[inline(always)]
     pub fn inputs(&mut self, call: &Call, keys: &Keys) {
-        const LAUNCH: F = F::clEnqueueNDRangeKernel;
+        const LAUNCH: Function = Function::clEnqueueNDRangeKernel;
         // The commonest call gets straight code, in which each kind is a constant.
         macro_rules! each {
             ($keys:ident: $($at:literal)*) => {{
@@ -76,7 +76,7 @@ impl<const JSON: bool> Writer<JSON> {
             (Kind::Value(kind), word) => self.value(kind, word),
             (_, 0) => self.null(),
             (Kind::List(element, count), _) => self.list(call, at, element, count),
-            (Kind::Bytes, address) if call.function == F::clSetKernelArg => {
+            (Kind::Bytes, address) if call.function == Function::clSetKernelArg => {
                 self.kernel_argument(address as usize, call.args[2] as usize)
             }
             (kind, _) => self.input_behind(call, at, kind),

@@ -4,7 +4,7 @@
 //! is kept ready in memory, and written from a signal handler or at exit.
 
 use super::threads::THREADS;
-use crate::os::{lock, mapping, signals};
+use crate::sys::{lock, mapping, signals};
 use std::sync::atomic::{AtomicUsize, Ordering::*};
 
 const NONE: usize = 0;

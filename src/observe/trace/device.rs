@@ -6,20 +6,20 @@ use super::notes::Field;
 use super::profiling::{self, Spare};
 use super::summary::Rows;
 use super::{Tracer, View};
-use crate::api::{F, P, Type, constants::*, query};
+use crate::api::{Function, Param, Type, constants::*, query};
 use crate::driver::Platform;
 use crate::observe::call::{Call, ask};
 use crate::observe::interned::Interned;
 use crate::observe::objects;
 use crate::observe::record::HELD;
-use crate::os::{self, contained, lock::Lock};
+use crate::sys::{self, contained, lock::Lock};
 use crate::text::Shown;
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub struct Command {
     event: usize,
-    pub function: F,
+    pub function: Function,
     pub kernel: Option<&'static Interned>,
     pub platform: &'static Platform,
     /// The number in its queue's name.
@@ -52,20 +52,21 @@ pub struct DeviceTime {
 /// Pending commands are looked at after this many new ones, if the program does not wait sooner.
 const BATCH: u64 = 256;
 
-fn run(function: F, event: usize) {
+fn run(function: Function, event: usize) {
     // SAFETY: the event is one to which we hold a reference, or that the program has just been given.
-    unsafe { function.invoke(crate::dispatch::below(function), &[event as u64]) };
+    unsafe { function.invoke(crate::route::below(function), &[event as u64]) };
 }
 
 /// `None` while it runs; then when it was queued, started and ended on the device's clock, if it succeeded.
 fn poll(event: usize) -> Option<Option<[u64; 3]>> {
     let status = query::number::<i32>(ask(
-        F::clGetEventInfo,
+        Function::clGetEventInfo,
         [event as u64, CL_EVENT_COMMAND_EXECUTION_STATUS.into()],
     ))
     .unwrap_or_else(|status| status);
-    let time =
-        |name: u32| query::number::<u64>(ask(F::clGetEventProfilingInfo, [event as u64, name.into()])).ok();
+    let time = |name: u32| {
+        query::number::<u64>(ask(Function::clGetEventProfilingInfo, [event as u64, name.into()])).ok()
+    };
     let times = || {
         Some([
             time(CL_PROFILING_COMMAND_QUEUED)?,
@@ -83,8 +84,8 @@ impl DeviceTime {
 
     pub fn before(&self, tracer: &Tracer, call: &mut Call, spare: &mut Spare) -> Option<i32> {
         // An event that we hold may hold its queue, context, kernel and buffers in turn.
-        let is_count = matches!(call.args, [_, name, _, _, _] if crate::api::constant(Type::Uint.narrow(*name)).is_some_and(|named| named.name.text().ends_with("_REFERENCE_COUNT")));
-        if is_count || (call.plan.reference_change < 0 && call.function != F::clReleaseEvent) {
+        let is_count = matches!(call.args, [_, name, _, _, _] if crate::api::constant(Type::Uint.narrow(*name)).is_some_and(|named| named.name.ends_with("_REFERENCE_COUNT")));
+        if is_count || (call.plan.reference_change < 0 && call.function != Function::clReleaseEvent) {
             self.collect(tracer, is_count);
         }
         profiling::before(call, spare, call.plan.event != 0 && tracer.place_of(call).is_some())
@@ -96,11 +97,11 @@ impl DeviceTime {
             return;
         }
         profiling::after(call, spare);
-        let mut is_due = matches!(call.function, F::clFinish | F::clWaitForEvents);
+        let mut is_due = matches!(call.function, Function::clFinish | Function::clWaitForEvents);
         if let Some(command) = time.and_then(|time| self.command(tracer, call, time)) {
             static HAS_HANDLER: AtomicBool = AtomicBool::new(false);
             if !HAS_HANDLER.load(Relaxed) && !HAS_HANDLER.swap(true, Relaxed) {
-                os::exit::early(collect_at_exit);
+                sys::exit::early(collect_at_exit);
             }
             is_due = self.state.lock().is_some_and(|mut state| {
                 state.pending.entry(command.queue).or_default().push_back(command);
@@ -108,7 +109,7 @@ impl DeviceTime {
                 state.enqueued % BATCH == 0
             });
         } else if spare.event != 0 {
-            run(F::clReleaseEvent, spare.event);
+            run(Function::clReleaseEvent, spare.event);
         }
         if is_due {
             self.collect(tracer, false);
@@ -120,7 +121,7 @@ impl DeviceTime {
         let event = call.output(at, Type::Pointer).filter(|event| *event != 0)? as usize;
         let (platform, queue) = (call.platform?, call.subject?);
         if call.args[at] != 0 {
-            run(F::clRetainEvent, event);
+            run(Function::clRetainEvent, event);
             objects::find(event).inspect(|record| record.set(HELD, true));
         }
         // A command buffer may be enqueued without naming its queue.
@@ -128,7 +129,7 @@ impl DeviceTime {
             .filter(|queue| queue.object() == crate::api::Object::Queue)
             .or(queue.parent.get())
             .map_or(0, |queue| queue.serial.load(Relaxed));
-        let kernel = call.record(P::kernel).and_then(|kernel| kernel.title.get());
+        let kernel = call.record(Param::kernel).and_then(|kernel| kernel.title.get());
         let bytes = tracer.functions[call.function as usize].moves.bytes(call.args, false);
         Some(Command {
             event,
@@ -156,7 +157,7 @@ impl DeviceTime {
                     continue;
                 };
                 objects::find(command.event).inspect(|record| record.set(HELD, false));
-                run(F::clReleaseEvent, command.event);
+                run(Function::clReleaseEvent, command.event);
                 self.report(tracer, &command, times);
             }
             running.into_iter().rev().for_each(|command| commands.push_front(command));

@@ -1,6 +1,6 @@
 //! `CLMUX_TRACE_ONLY`: which functions and which drivers are traced.
 
-use crate::api::F;
+use crate::api::Function;
 use crate::pattern::{self, Selection};
 use crate::verdict::Verdict;
 use crate::{log, settings};
@@ -18,20 +18,20 @@ impl Filter {
     pub fn new() -> Self {
         let terms = Selection::parse(&settings::CLMUX_TRACE_ONLY.text().unwrap_or_default());
         let split = |terms: Vec<String>| {
-            terms
-                .into_iter()
-                .partition(|term| F::ALL.iter().any(|function| pattern::matches(term, function.name())))
+            terms.into_iter().partition(|term| {
+                Function::ALL.iter().any(|function| pattern::matches(term, function.name()))
+            })
         };
         let ((keep, keep_drivers), (drop, drop_drivers)) = (split(terms.keep), split(terms.drop));
         let selection = Selection { keep, drop };
-        let functions = F::ALL
+        let functions = Function::ALL
             .iter()
             .map(|function| selection.rank(|term| pattern::matches(term, function.name())).is_some());
         Self { functions: functions.collect(), drivers: Selection { keep: keep_drivers, drop: drop_drivers } }
     }
 
     #[inline(always)]
-    pub fn has_function(&self, function: F) -> bool {
+    pub fn has_function(&self, function: Function) -> bool {
         self.functions[function as usize]
     }
 

@@ -4,7 +4,7 @@
 //! any of them. The buffer therefore notes seams: places where the text can stop, each with the
 //! brackets that would close it there.
 
-use crate::os::mapping::INDIVISIBLE;
+use crate::sys::mapping::INDIVISIBLE;
 use crate::text::Snippet;
 
 #[derive(Clone, Copy, Default)]

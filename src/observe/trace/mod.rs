@@ -19,10 +19,10 @@ mod values;
 pub use summary::Stopwatch;
 
 use super::call::Call;
-use crate::api::F;
+use crate::api::Function;
 use crate::driver::{DRIVERS, Driver, Platform};
 use crate::text::Snippet;
-use crate::{log, os, settings};
+use crate::{log, settings, sys};
 use layout::{Head, Layout};
 use line::{Line, Seam};
 use profiling::Spare;
@@ -54,7 +54,7 @@ impl View {
 }
 
 /// What is prepared for each function.
-struct Function {
+struct Prepared {
     name: Snippet<64>,
     keys: arguments::Keys,
     moves: summary::Moves,
@@ -64,7 +64,7 @@ pub struct Tracer {
     view: View,
     layout: Layout,
     pub filter: filter::Filter,
-    functions: Vec<Function>,
+    functions: Vec<Prepared>,
     sink: Sink,
     device: Option<device::DeviceTime>,
     /// When the trace began, on the monotonic clock.
@@ -130,20 +130,20 @@ impl Tracer {
                     && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
             },
         };
-        let prepare = |function: &F| Function {
+        let prepare = |function: &Function| Prepared {
             name: layout.name(function.name()),
             keys: arguments::keys(*function, layout.is_json()),
             moves: summary::Moves::of(*function),
         };
-        os::clock::start();
+        sys::clock::start();
         let tracer = Self {
             view,
             layout,
             filter: filter::Filter::new(),
-            functions: F::ALL.iter().map(prepare).collect(),
+            functions: Function::ALL.iter().map(prepare).collect(),
             sink,
             device: (times_device && view != View::Errors).then(device::DeviceTime::new),
-            epoch: os::clock::monotonic(),
+            epoch: sys::clock::monotonic(),
             has_named_process: AtomicBool::new(false),
         };
         // A timeline's first record is written before any other thread can add one.
@@ -151,7 +151,7 @@ impl Tracer {
         Some(tracer)
     }
 
-    pub fn needs_to_precede(&self, function: F) -> bool {
+    pub fn needs_to_precede(&self, function: Function) -> bool {
         self.device.is_some()
             || (!matches!(self.view, View::Errors | View::Summary) && self.filter.has_function(function))
     }
@@ -167,17 +167,17 @@ impl Tracer {
 
     #[cold]
     fn introduce(&self, thread: &Thread) {
-        thread.ids.set(self.layout.ids(os::process_id(), thread.id.get()));
+        thread.ids.set(self.layout.ids(sys::process_id(), thread.id.get()));
         if self.view == View::Timeline {
             if !self.has_named_process.swap(true, Relaxed) {
-                let _cancel = os::Uncancellable::new();
+                let _cancel = sys::Uncancellable::new();
                 self.name_track(
                     "process_name",
-                    os::process_id(),
+                    sys::process_id(),
                     std::fs::read("/proc/self/comm").unwrap_or_default().trim_ascii_end(),
                 );
             }
-            self.name_track("thread_name", thread.id.get(), &os::thread_name());
+            self.name_track("thread_name", thread.id.get(), &sys::thread_name());
         }
     }
 
@@ -196,7 +196,7 @@ impl Tracer {
         let name = driver.map_or(filter::LOADER, |driver| &driver.name);
         let number = DRIVERS.iter().skip_while(|other| other.name != name).count();
         let tallies =
-            F::ALL.iter().filter(|_| self.view == View::Summary).map(|_| Default::default()).collect();
+            Function::ALL.iter().filter(|_| self.view == View::Summary).map(|_| Default::default()).collect();
         thread.lanes.push(Lane {
             driver,
             label: self.layout.driver(name, number),
@@ -221,12 +221,13 @@ impl Tracer {
         lane.is_selected.then_some((thread, lane))
     }
 
-    pub fn may_adjust(&self, function: F) -> bool {
+    pub fn may_adjust(&self, function: Function) -> bool {
         self.device.is_some() || self.listens_in(function)
     }
 
-    fn listens_in(&self, function: F) -> bool {
-        matches!(function, F::clCreateContext | F::clCreateContextFromType) && self.view != View::Summary
+    fn listens_in(&self, function: Function) -> bool {
+        matches!(function, Function::clCreateContext | Function::clCreateContextFromType)
+            && self.view != View::Summary
     }
 
     /// Changes a call where the trace needs that, or gives the status with which to answer it here.

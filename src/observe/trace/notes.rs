@@ -4,12 +4,12 @@ use super::layout::Layout;
 use super::line::Line;
 use super::values::Writer;
 use super::{Tracer, View};
-use crate::api::{F, P, constants::*, query};
+use crate::api::{Function, Param, constants::*, query};
 use crate::driver::Platform;
 use crate::observe::call::{Call, ask, ask_handles};
 use crate::observe::record::LOG_SHOWN;
 use crate::observe::{objects, tracking};
-use crate::os::{contained, published::Published};
+use crate::sys::{contained, published::Published};
 use crate::text::Shown;
 use std::ffi::{CStr, c_char};
 
@@ -51,10 +51,10 @@ fn unbuilt_program(call: &Call) -> Option<usize> {
             | CL_INVALID_BINARY
     );
     let program = match call.function {
-        F::clBuildProgram | F::clCompileProgram if was_tried => call.args[0] as usize,
-        F::clLinkProgram if was_tried => call.result,
+        Function::clBuildProgram | Function::clCompileProgram if was_tried => call.args[0] as usize,
+        Function::clLinkProgram if was_tried => call.result,
         // A build with a callback may return at once and fail later. This is then the first call to fail.
-        F::clCreateKernel | F::clCreateKernelsInProgram
+        Function::clCreateKernel | Function::clCreateKernelsInProgram
             if call.status == CL_INVALID_PROGRAM_EXECUTABLE && !call.subject?.has(LOG_SHOWN) =>
         {
             call.args[0] as usize
@@ -107,9 +107,11 @@ impl Tracer {
     }
 
     fn show_build_logs(&self, program: usize, platform: Option<&'static Platform>) {
-        for device in ask_handles(F::clGetProgramInfo, program, CL_PROGRAM_DEVICES) {
-            let query =
-                ask(F::clGetProgramBuildInfo, [program as u64, device as u64, CL_PROGRAM_BUILD_LOG.into()]);
+        for device in ask_handles(Function::clGetProgramInfo, program, CL_PROGRAM_DEVICES) {
+            let query = ask(
+                Function::clGetProgramBuildInfo,
+                [program as u64, device as u64, CL_PROGRAM_BUILD_LOG.into()],
+            );
             let log = query::string(query).unwrap_or_default();
             if !log.trim_ascii().is_empty() {
                 let fields = [("program", Field::Object(program)), ("device", Field::Object(device))];
@@ -182,7 +184,7 @@ unsafe fn hear(which: usize, message: *const c_char, private: usize, size: usize
 
 /// Puts a listener in front of a new context's error callback.
 pub fn listen_in(call: &mut Call) -> Option<()> {
-    let (at, platform) = (call.function.position(P::pfn_notify)?, call.platform?);
+    let (at, platform) = (call.function.position(Param::pfn_notify)?, call.platform?);
     let callback = Some(call.args[at] as usize).filter(|callback| *callback != 0)?;
     let is_ours = |known: &(usize, &Platform)| known.0 == callback && known.1.handle == platform.handle;
     let which = CALLBACKS.iter().position(|slot| is_ours(slot.get_or_keep((callback, platform))))?;

@@ -1,12 +1,12 @@
 //! For `CLMUX_TRACE_DEVICE`: makes every queue profile and every command give an event, and hides both
 //! from the program.
 
-use crate::api::{F, Type, constants::*, query};
-use crate::dispatch;
+use crate::api::{Function, Type, constants::*, query};
 use crate::observe::call::{Array, Call, ask, properties, property_words};
 use crate::observe::interned::Interned;
 use crate::observe::objects;
 use crate::observe::record::{HELD, HIDES_PROFILING};
+use crate::route;
 
 /// What is lent to the driver for one call.
 #[derive(Default)]
@@ -24,7 +24,7 @@ fn given_properties(call: &Call) -> Vec<u64> {
 }
 
 fn add_profiling(call: &mut Call, spare: &mut Spare) {
-    let is_list = call.function != F::clCreateCommandQueue;
+    let is_list = call.function != Function::clCreateCommandQueue;
     let mut words =
         if is_list { given_properties(call) } else { vec![CL_QUEUE_PROPERTIES.into(), call.args[2], 0] };
     words.pop();
@@ -48,10 +48,10 @@ pub fn before(call: &mut Call, spare: &mut Spare, needs_event: bool) -> Option<i
     let hiding = call.subject.filter(|subject| subject.has(HIDES_PROFILING));
     match (call.function, needs_event.then_some(usize::from(call.plan.event))) {
         // This one must fail without an event.
-        (F::clEnqueueMarker, _) => {}
+        (Function::clEnqueueMarker, _) => {}
         (_, Some(at)) if call.args[at] == 0 => call.swap = Some((at, &raw mut spare.event as u64)),
-        (F::clGetEventProfilingInfo, _) => return hiding.map(|_| CL_PROFILING_INFO_NOT_AVAILABLE),
-        (F::clGetCommandQueueInfo, _) if call.args[1] as u32 == CL_QUEUE_PROPERTIES_ARRAY => {
+        (Function::clGetEventProfilingInfo, _) => return hiding.map(|_| CL_PROFILING_INFO_NOT_AVAILABLE),
+        (Function::clGetCommandQueueInfo, _) if call.args[1] as u32 == CL_QUEUE_PROPERTIES_ARRAY => {
             let given = call.subject?.properties.get()?;
             // A driver that does not know the query says so itself.
             query::bytes(ask(call.function, [call.args[0], call.args[1]])).ok()?;
@@ -66,9 +66,9 @@ pub fn before(call: &mut Call, spare: &mut Spare, needs_event: bool) -> Option<i
             });
         }
         (
-            F::clCreateCommandQueue
-            | F::clCreateCommandQueueWithProperties
-            | F::clCreateCommandQueueWithPropertiesKHR,
+            Function::clCreateCommandQueue
+            | Function::clCreateCommandQueueWithProperties
+            | Function::clCreateCommandQueueWithPropertiesKHR,
             _,
         ) => add_profiling(call, spare),
         _ => {}
@@ -86,7 +86,7 @@ fn keep_profiling(call: &Call) -> Option<()> {
     if properties & CL_QUEUE_PROFILING_ENABLE != 0 {
         // SAFETY: the driver has just accepted this call on this queue.
         let switch_on = || unsafe {
-            call.function.invoke(dispatch::below(call.function), &[handle, CL_QUEUE_PROFILING_ENABLE, 1, 0])
+            call.function.invoke(route::below(call.function), &[handle, CL_QUEUE_PROFILING_ENABLE, 1, 0])
         };
         queue.set(HIDES_PROFILING, enable as u32 == 0 && switch_on() as i32 == CL_SUCCESS);
     }
@@ -97,7 +97,7 @@ fn keep_profiling(call: &Call) -> Option<()> {
 pub fn after(call: &Call, spare: &Spare) -> Option<()> {
     if spare.properties.is_some() {
         let given =
-            if call.function == F::clCreateCommandQueue { Vec::new() } else { given_properties(call) };
+            if call.function == Function::clCreateCommandQueue { Vec::new() } else { given_properties(call) };
         let queue = objects::find(call.result)?;
         queue
             .properties
@@ -105,7 +105,7 @@ pub fn after(call: &Call, spare: &Spare) -> Option<()> {
         queue.set(HIDES_PROFILING, true);
         return Some(());
     }
-    if call.function == F::clSetCommandQueueProperty {
+    if call.function == Function::clSetCommandQueueProperty {
         return keep_profiling(call);
     }
     let (subject, &[_, name, _, value, _]) = (call.subject?, call.args) else { return None };
@@ -113,10 +113,10 @@ pub fn after(call: &Call, spare: &Spare) -> Option<()> {
     // SAFETY: the driver has just written an answer of this type there.
     unsafe {
         match (call.function, name as u32) {
-            (F::clGetCommandQueueInfo, CL_QUEUE_PROPERTIES) if subject.has(HIDES_PROFILING) => {
+            (Function::clGetCommandQueueInfo, CL_QUEUE_PROPERTIES) if subject.has(HIDES_PROFILING) => {
                 (value as *mut u64).write_unaligned(answer(Type::Ulong)? & !CL_QUEUE_PROFILING_ENABLE);
             }
-            (F::clGetEventInfo, CL_EVENT_REFERENCE_COUNT) if subject.has(HELD) => {
+            (Function::clGetEventInfo, CL_EVENT_REFERENCE_COUNT) if subject.has(HELD) => {
                 (value as *mut u32).write_unaligned((answer(Type::Uint)? as u32).saturating_sub(1));
             }
             _ => {}

@@ -3,10 +3,11 @@
 use super::layout;
 use super::line::Line;
 use super::threads::{THREADS, Thread};
-use crate::api::{Args, F, P, Type, constants::CL_IMAGE_ELEMENT_SIZE, query};
+use crate::api::{Args, Function, Param, Type, constants::CL_IMAGE_ELEMENT_SIZE, query};
 use crate::observe::call::{Array, Call, ask};
 use crate::observe::tracking;
-use crate::os::contained;
+use crate::sys::contained;
+use itertools::Itertools;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -64,15 +65,16 @@ pub enum Moves {
 }
 
 impl Moves {
-    pub fn of(function: F) -> Self {
+    pub fn of(function: Function) -> Self {
         let name = function.name().to_ascii_lowercase();
         let moves = name.starts_with("clenqueue")
             && ["read", "write", "copy", "cpy", "fill", "memset", "map"]
                 .iter()
                 .any(|verb| name.contains(verb));
-        let image =
-            [P::image, P::src_image, P::dst_image].into_iter().find_map(|param| function.position(param));
-        match (function.position(P::size), function.position(P::region)) {
+        let image = [Param::image, Param::src_image, Param::dst_image]
+            .into_iter()
+            .find_map(|param| function.position(param));
+        match (function.position(Param::size), function.position(Param::region)) {
             (Some(size), _) if moves => Self::Size(size),
             (_, Some(region)) if moves => Self::Region(region, image),
             _ => Self::Nothing,
@@ -93,7 +95,7 @@ impl Moves {
 #[inline(never)]
 fn region_bytes(args: &Args, at: usize, image: Option<usize>) -> u64 {
     let pixel = image.map_or(1, |image| {
-        query::number::<usize>(ask(F::clGetImageInfo, [args[image], CL_IMAGE_ELEMENT_SIZE.into()]))
+        query::number::<usize>(ask(Function::clGetImageInfo, [args[image], CL_IMAGE_ELEMENT_SIZE.into()]))
             .unwrap_or(0)
     });
     let region = Array { element: Type::Size, address: args[at] as usize, count: 3 };
@@ -111,7 +113,7 @@ pub struct Stopwatch {
 impl Stopwatch {
     /// Fills `place`, if the call is traced.
     #[inline(never)]
-    pub fn start(place: &mut Option<Self>, function: F, args: &Args) {
+    pub fn start(place: &mut Option<Self>, function: Function, args: &Args) {
         contained(
             #[inline(always)]
             || {
@@ -151,9 +153,10 @@ pub fn table(title: &str, what: &str, rows: &Rows) -> Vec<String> {
         layout::duration(&mut line, nanoseconds);
         String::from_utf8_lossy(line.bytes()).into_owned()
     };
-    let rows = crate::sort::by_key(rows, |((driver, name), tally)| {
-        (*driver, u64::MAX - tally.total.load(Relaxed), name)
-    });
+    let rows = rows
+        .iter()
+        .sorted_by_cached_key(|((driver, name), tally)| (*driver, u64::MAX - tally.total.load(Relaxed), name))
+        .collect_vec();
     let mut cells =
         vec![["driver", what, "calls", "errors", "total", "mean", "longest", "bytes"].map(String::from)];
     cells.extend(rows.into_iter().map(|((driver, name), tally)| {
@@ -179,7 +182,7 @@ pub fn table(title: &str, what: &str, rows: &Rows) -> Vec<String> {
         };
         row.iter().zip(widths).enumerate().map(cell).collect::<Vec<_>>().join("  ")
     };
-    std::iter::once(format!("clmux: {title} of process {}", crate::os::process_id()))
+    std::iter::once(format!("clmux: {title} of process {}", crate::sys::process_id()))
         .chain(cells.iter().map(lay_out))
         .collect()
 }
@@ -189,7 +192,7 @@ pub fn calls() -> Rows {
     let mut rows = Rows::new();
     for lane in THREADS.iter().flat_map(|thread| thread.lanes.iter()) {
         for (function, tally) in
-            F::ALL.iter().zip(&lane.tallies).filter(|(_, tally)| tally.calls.load(Relaxed) > 0)
+            Function::ALL.iter().zip(&lane.tallies).filter(|(_, tally)| tally.calls.load(Relaxed) > 0)
         {
             rows.entry((lane.name(), function.name().into())).or_default().merge(tally);
         }

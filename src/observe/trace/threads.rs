@@ -5,8 +5,8 @@ use super::crash::Slot;
 use super::line::Line;
 use super::summary::Tally;
 use crate::driver::Driver;
-use crate::os::published::Chain;
-use crate::os::{ThreadEnd, clock::Clock, sanitizer};
+use crate::sys::published::Chain;
+use crate::sys::{ThreadEnd, clock::Clock, sanitizer};
 use crate::text::Snippet;
 use std::cell::Cell;
 use std::sync::LazyLock;
@@ -92,7 +92,7 @@ impl Thread {
         });
         sanitizer::acquire(thread);
         thread.depth.set(0);
-        thread.id.set(crate::os::thread_id());
+        thread.id.set(crate::sys::thread_id());
         CURRENT.set(Some(thread));
         END.set();
         thread

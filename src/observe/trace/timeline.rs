@@ -4,7 +4,7 @@ use super::Tracer;
 use super::device::Command;
 use super::line::Line;
 use super::values::{MAX_STRING, Writer};
-use crate::os;
+use crate::sys;
 use std::collections::BTreeMap;
 
 /// A queue's tracks take thread ids from here on, which Linux never gives out.
@@ -68,7 +68,7 @@ impl Tracer {
         let mut line = Line::default();
         line.push(",\n");
         Writer::<true>::on(&mut line).between(*b"{}", |out| {
-            out.0.push(format!("\"ph\":\"{phase}\",\"pid\":{},\"tid\":{track},\"name\":", os::process_id()));
+            out.0.push(format!("\"ph\":\"{phase}\",\"pid\":{},\"tid\":{track},\"name\":", sys::process_id()));
             out.string(name, MAX_STRING);
             out.seam();
             rest(out);
@@ -112,7 +112,7 @@ impl Tracer {
             self.event(phase, b"enqueue", track, |out| {
                 out.0.push(format!(
                     ",\"cat\":\"device\",\"bp\":\"e\",\"id\":{}",
-                    place.link << 22 | u64::from(os::process_id())
+                    place.link << 22 | u64::from(sys::process_id())
                 ));
                 time(out, "ts", at);
             });

@@ -205,7 +205,7 @@ impl<const JSON: bool> Writer<JSON> {
 
     fn constant(&mut self, value: u64) {
         match constant(value) {
-            Some(named) => self.name(named.name.text()),
+            Some(named) => self.name(named.name),
             None if JSON || value == 0 => self.0.number(value),
             None => self.pointer(value),
         }
@@ -223,7 +223,7 @@ impl<const JSON: bool> Writer<JSON> {
                 group.members().iter().filter(|(bit, _)| bit.count_ones() == 1 && *bit as u64 & value != 0)
             {
                 rest &= !(*bit as u64);
-                out.0.push(name.text());
+                out.0.push(name);
                 out.seam();
                 out.0.push(if rest == 0 { "" } else { "|" });
             }
@@ -357,7 +357,7 @@ impl<const JSON: bool> Writer<JSON> {
                     return out.null();
                 }
                 match constant(property.key) {
-                    Some(named) => out.key(named.name.text()),
+                    Some(named) => out.key(named.name),
                     None => out.key(&format!("{:#x}", property.key)),
                 }
                 // Only what fits a word can stand in a list, whatever the same name means as a query.
@@ -445,7 +445,7 @@ impl<const JSON: bool> Writer<JSON> {
 mod tests {
     use super::*;
     use crate::api::constants::*;
-    use crate::os::mapping::INDIVISIBLE;
+    use crate::sys::mapping::INDIVISIBLE;
 
     /// Copies pieces as the sink does, and parses what a kill after each would leave.
     fn copy(line: &mut Line, from: usize, file: &mut Vec<u8>) {
@@ -464,8 +464,7 @@ mod tests {
             b"plain \"quoted\" \x1b\xff\n and then a run of plain text that is longer than any piece may be"
                 .repeat(4);
         let numbers = [u64::MAX; 40];
-        let longest =
-            NAMED.iter().max_by_key(|named| named.name.text().len()).map_or(0, |named| named.value.into());
+        let longest = NAMED.iter().max_by_key(|named| named.name.len()).map_or(0, |named| named.value.into());
         let long_names = [CL_PLATFORM_COMMAND_BUFFER_CAPABILITIES_KHR.into(), 1, longest, u64::MAX, 0];
         for (before, after) in (0..300).flat_map(|before| [0, 30, 70, 300].map(|after| (before, after))) {
             let (mut line, mut file) = (Line::default(), Vec::new());

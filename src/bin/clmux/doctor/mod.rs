@@ -13,6 +13,7 @@ use crate::{settings, style};
 use anyhow::Result;
 use clap::Args;
 use findings::{Diagnosis, Finding, Level, Patient};
+use itertools::Itertools;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::sync::Mutex;
@@ -89,7 +90,7 @@ impl Doctor {
                 .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect()
         });
-        crate::sort::by_key(results, |result| result.0).into_iter().map(|result| result.1).collect()
+        results.into_iter().sorted_by_cached_key(|result| result.0).map(|result| result.1).collect()
     }
 
     fn diagnose(&self) -> Result<Diagnosis> {
@@ -100,8 +101,13 @@ impl Doctor {
         }
         let selection = Selection::parse(&settings::CLMUX_DRIVERS.text().unwrap_or_default());
         let rank = |verdict: &Verdict| selection.rank(|term| pattern::matches(term, &verdict.name));
-        let verdicts =
-            crate::sort::by_key(census.report.drivers.clone(), |verdict| rank(verdict).unwrap_or(usize::MAX));
+        let verdicts = census
+            .report
+            .drivers
+            .iter()
+            .cloned()
+            .sorted_by_cached_key(|verdict| rank(verdict).unwrap_or(usize::MAX))
+            .collect_vec();
         let mut drivers = Self::each(verdicts, |verdict| {
             let is_candidate = verdict.outcome == "deselected" && rank(&verdict).is_some();
             if is_candidate { self.examine(verdict) } else { Ok(Patient::new(verdict, opening::explain)) }

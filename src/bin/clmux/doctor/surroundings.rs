@@ -4,6 +4,7 @@ use super::findings::{Finding, Loader};
 use crate::probe::Folder;
 use crate::style::{own_name, quoted};
 use crate::{carried, folders, libraries, manifest, settings};
+use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -84,7 +85,7 @@ pub fn near_misses(folders: &[Folder]) -> Vec<Finding> {
         .flatten()
         .flatten()
         .map(|entry| entry.path());
-    let misnamed = crate::sort::by_key(files, Clone::clone).into_iter().filter_map(|path| {
+    let misnamed = files.sorted().filter_map(|path| {
         let intended = intended_name(&path)?;
         let sudo = if path.starts_with(folders::user_vendors()?) || crate::files::user_id() == 0 {
             ""

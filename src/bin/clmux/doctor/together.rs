@@ -8,6 +8,7 @@ use crate::run::Variables;
 use crate::settings::{self, Setting};
 use crate::style::quoted;
 use anyhow::Result;
+use itertools::Itertools;
 
 fn working<'a>(platforms: impl IntoIterator<Item = &'a Platform>) -> usize {
     platforms
@@ -63,8 +64,11 @@ impl Doctor {
                 return Ok(Some(format!("export {}={}", isolate.name, quoted(value))));
             }
         }
-        let reordered =
-            crate::sort::by_key(drivers.iter().copied(), |driver| !std::ptr::eq(*driver, pair[1]));
+        let reordered = drivers
+            .iter()
+            .copied()
+            .sorted_by_cached_key(|driver| !std::ptr::eq(*driver, pair[1]))
+            .collect_vec();
         let rest = settings::CLMUX_DRIVERS.text().unwrap_or("*".into());
         Ok(self.trial(&reordered, Variables::new())?.0.is_none().then(|| {
             format!("export CLMUX_DRIVERS={}", quoted(format!("{},{rest}", term(&pair[1].verdict.name))))

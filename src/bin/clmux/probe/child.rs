@@ -1,7 +1,7 @@
 //! The probe itself: the hidden subcommand that loads drivers and says what it finds.
 
 use super::{Answers, Depth, Device, Event, Options, Platform, Report};
-use crate::api::{F, constants::*, query};
+use crate::api::{Function, constants::*, query};
 use crate::opencl::OpenCl;
 use crate::snapshot;
 use anyhow::Result;
@@ -15,25 +15,25 @@ struct Probe {
 }
 
 impl Probe {
-    fn text(&self, function: F, object: usize, name: u32) -> String {
+    fn text(&self, function: Function, object: usize, name: u32) -> String {
         String::from_utf8_lossy(query::until_nul(&self.cl.ask(function, object, name).unwrap_or_default()))
             .trim()
             .into()
     }
 
-    fn answers(&self, function: F, object: usize) -> Answers {
+    fn answers(&self, function: Function, object: usize) -> Answers {
         let names = if self.depth == Depth::Answers { snapshot::queries(function) } else { Vec::new() };
         names.into_iter().map(|name| (name, self.cl.ask(function, object, name))).collect()
     }
 
-    fn refuses_empty(&self, function: F, object: usize, answers: &Answers) -> bool {
+    fn refuses_empty(&self, function: Function, object: usize, answers: &Answers) -> bool {
         answers.iter().any(|(name, answer)| {
             answer.as_ref().is_ok_and(Vec::is_empty) && self.cl.refuses_empty_buffer(function, object, *name)
         })
     }
 
     fn device(&self, device: usize) -> Device {
-        let about = |name| self.cl.ask(F::clGetDeviceInfo, device, name).unwrap_or_default();
+        let about = |name| self.cl.ask(Function::clGetDeviceInfo, device, name).unwrap_or_default();
         let bits = about(CL_DEVICE_TYPE).try_into().map_or(0, u64::from_ne_bytes);
         let types = [
             (CL_DEVICE_TYPE_GPU, "gpu"),
@@ -42,16 +42,16 @@ impl Probe {
             (CL_DEVICE_TYPE_CUSTOM, "custom"),
         ];
         Device {
-            name: self.text(F::clGetDeviceInfo, device, CL_DEVICE_NAME),
+            name: self.text(Function::clGetDeviceInfo, device, CL_DEVICE_NAME),
             device_type: types
                 .iter()
                 .filter(|(bit, _)| bits & bit != 0)
                 .map(|(_, word)| *word)
                 .collect::<Vec<_>>()
                 .join("+"),
-            version: self.text(F::clGetDeviceInfo, device, CL_DEVICE_VERSION),
-            opencl_c_version: self.text(F::clGetDeviceInfo, device, CL_DEVICE_OPENCL_C_VERSION),
-            answers: self.answers(F::clGetDeviceInfo, device),
+            version: self.text(Function::clGetDeviceInfo, device, CL_DEVICE_VERSION),
+            opencl_c_version: self.text(Function::clGetDeviceInfo, device, CL_DEVICE_OPENCL_C_VERSION),
+            answers: self.answers(Function::clGetDeviceInfo, device),
             can_build: [CL_DEVICE_AVAILABLE, CL_DEVICE_COMPILER_AVAILABLE]
                 .iter()
                 .all(|name| about(*name) != 0u32.to_ne_bytes()),
@@ -97,12 +97,11 @@ pub fn main(options: Options) -> Result<()> {
         to_run.extend(
             buildable.map(|(position, device)| (index, position, handles[position], device.name.clone())),
         );
-        let answers = probe.answers(F::clGetPlatformInfo, handle);
-        let refuses_empty = probe.refuses_empty(F::clGetPlatformInfo, handle, &answers)
-            || handles
-                .iter()
-                .zip(&devices)
-                .any(|(handle, device)| probe.refuses_empty(F::clGetDeviceInfo, *handle, &device.answers));
+        let answers = probe.answers(Function::clGetPlatformInfo, handle);
+        let refuses_empty = probe.refuses_empty(Function::clGetPlatformInfo, handle, &answers)
+            || handles.iter().zip(&devices).any(|(handle, device)| {
+                probe.refuses_empty(Function::clGetDeviceInfo, *handle, &device.answers)
+            });
         let quirks = snapshot::QUIRKS
             .iter()
             .zip([refuses_custom, refuses_empty])
@@ -111,8 +110,8 @@ pub fn main(options: Options) -> Result<()> {
             .collect();
         tell(Event::Platform(Platform {
             driver: report.platform_drivers.get(index).cloned().unwrap_or_default(),
-            name: probe.text(F::clGetPlatformInfo, handle, CL_PLATFORM_NAME),
-            version: probe.text(F::clGetPlatformInfo, handle, CL_PLATFORM_VERSION),
+            name: probe.text(Function::clGetPlatformInfo, handle, CL_PLATFORM_NAME),
+            version: probe.text(Function::clGetPlatformInfo, handle, CL_PLATFORM_VERSION),
             devices,
             quirks,
             answers,

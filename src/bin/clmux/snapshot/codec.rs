@@ -28,7 +28,7 @@ fn write_value(kind: Type, bytes: &[u8]) -> Option<Value> {
         Type::Chars => write_text(bytes)?,
         Type::Version => format!("{}.{}.{}", number >> 22, number >> 12 & 0x3ff, number & 0xfff).into(),
         Type::Constant | Type::WordConstant => {
-            named_or_number(constant(number).map(|named| named.name.text()), number)
+            named_or_number(constant(number).map(|named| named.name), number)
         }
         Type::Enum(group) => named_or_number(group.name_of((number as i32).into()), number as i32),
         Type::Flags(group) => (0..64)
@@ -65,7 +65,7 @@ pub fn write(name: u32, answer: &Result<Vec<u8>, i32>) -> (String, Value) {
         }
         Err(status) => json!({"error": named_or_number(status_name(*status), *status)}),
     };
-    (constant(name.into()).map_or(format!("{name:#06x}"), |named| named.name.text().into()), value)
+    (constant(name.into()).map_or(format!("{name:#06x}"), |named| named.name.into()), value)
 }
 
 /// A whole number that fits `size` bytes: a JSON number, or a string in decimal or after `0x`.
@@ -93,14 +93,14 @@ fn read_constant(value: &Value, group: Option<Group>, size: usize) -> Result<u64
         Some(group) => group
             .members()
             .iter()
-            .find(|member| member.1.text().eq_ignore_ascii_case(name))
+            .find(|member| member.1.eq_ignore_ascii_case(name))
             .map(|member| member.0 as u64),
         None => {
             // A snapshot may use an extension's name for what has since become core.
             let spellings = [name, name.strip_suffix("_KHR").unwrap_or(name)];
             spellings
                 .iter()
-                .find_map(|name| NAMED.iter().find(|named| named.name.text().eq_ignore_ascii_case(name)))
+                .find_map(|name| NAMED.iter().find(|named| named.name.eq_ignore_ascii_case(name)))
                 .map(|named| named.value.into())
         }
     };

@@ -5,7 +5,7 @@ mod replay;
 
 pub use replay::replay;
 
-use crate::api::{F, Shape, Type, constants::*, shape_of};
+use crate::api::{Function, Shape, Type, constants::*, shape_of};
 use crate::probe::{Answers, Depth, Limit, Platform, Prober};
 use anyhow::Result;
 use clap::Args;
@@ -38,11 +38,14 @@ fn holds_addresses(shape: Shape) -> bool {
 
 /// The queries that are recorded for `clGetPlatformInfo` or `clGetDeviceInfo`. A number that is not known
 /// could be a serial number, so none is guessed at.
-pub fn queries(function: F) -> Vec<u32> {
+pub fn queries(function: Function) -> Vec<u32> {
     /// NVIDIA's count of copy engines and its PCI bus, slot and domain, which the registry lacks.
     const UNREGISTERED: std::ops::RangeInclusive<u32> = 0x4007..=0x400a;
-    let prefixes: &[&str] =
-        if function == F::clGetPlatformInfo { &["CL_PLATFORM_"] } else { &["CL_DEVICE_", "CL_DRIVER_"] };
+    let prefixes: &[&str] = if function == Function::clGetPlatformInfo {
+        &["CL_PLATFORM_"]
+    } else {
+        &["CL_DEVICE_", "CL_DRIVER_"]
+    };
     let is_wanted = |value: &u32, name: &str| {
         let is_partition_key =
             (CL_DEVICE_PARTITION_EQUALLY..=CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN).contains(value);
@@ -53,9 +56,8 @@ pub fn queries(function: F) -> Vec<u32> {
             && !holds_addresses(shape_of((*value).into()))
             && !is_identifier
     };
-    let named =
-        NAMED.iter().filter(|named| is_wanted(&named.value, named.name.text())).map(|named| named.value);
-    named.chain(UNREGISTERED.filter(|_| function == F::clGetDeviceInfo)).collect()
+    let named = NAMED.iter().filter(|named| is_wanted(&named.value, named.name)).map(|named| named.value);
+    named.chain(UNREGISTERED.filter(|_| function == Function::clGetDeviceInfo)).collect()
 }
 
 /// A query that is not there fails with `CL_INVALID_VALUE` in a replay, so that error is not written down.

@@ -8,7 +8,7 @@ pub use mapped::Ticket;
 use super::line::Line;
 use super::threads::Thread;
 use super::{View, crash};
-use crate::os::{self, lock::Lock, output, published::Published};
+use crate::sys::{self, lock::Lock, output, published::Published};
 use crate::{log, settings, text::shown};
 use mapped::Region;
 use open::Output;
@@ -75,10 +75,10 @@ impl Sink {
 
     #[cold]
     fn open_output(&self) -> Option<&'static Output> {
-        let (_cancel, _guard) = (os::Uncancellable::new(), self.region.lock()?);
+        let (_cancel, _guard) = (sys::Uncancellable::new(), self.region.lock()?);
         if self.output.get().is_none() {
             let opened = Output::open(self.pattern.as_deref()).inspect_err(|error| self.fail(error)).ok()?;
-            self.output.set(Some(os::published::keep(opened)));
+            self.output.set(Some(sys::published::keep(opened)));
         }
         self.output.get()
     }
@@ -196,7 +196,7 @@ impl Sink {
     /// # Safety
     /// As for `Lock::reset`.
     pub unsafe fn in_child(&self) {
-        os::mapping::forget();
+        sys::mapping::forget();
         // SAFETY: the caller's promise.
         unsafe { self.region.reset(Region::default()) };
         if self.pattern.as_deref().is_some_and(open::is_per_process) {

@@ -1,7 +1,7 @@
 //! Opens the place that the trace goes to.
 
-use crate::os::output::{self, Identity, identity};
-use crate::os::{self, mapping};
+use crate::sys::output::{self, Identity, identity};
+use crate::sys::{self, mapping};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{Error, ErrorKind, Result};
@@ -42,7 +42,7 @@ fn expand_for(pattern: &Path, process: u32) -> PathBuf {
 
 /// Replaces `%p` by the process id, and `%%` by `%`.
 pub fn expand(pattern: &Path) -> PathBuf {
-    expand_for(pattern, os::process_id())
+    expand_for(pattern, sys::process_id())
 }
 
 pub fn is_per_process(pattern: &Path) -> bool {
@@ -126,7 +126,7 @@ impl Output {
     /// Runs `work` on a mapped file, which is opened again if the descriptor is gone.
     pub fn with_file<T>(&self, work: impl FnOnce(&File) -> Result<T>) -> Result<T> {
         let (file, path, _) = self.file.as_ref().ok_or(ErrorKind::Unsupported)?;
-        let _cancel = os::Uncancellable::new();
+        let _cancel = sys::Uncancellable::new();
         output::without_signals(|| {
             if self.check_descriptor().is_ok() { work(file) } else { work(&open_file(path, true)?) }
         })

@@ -1,0 +1,67 @@
+//! The folders that are searched, and the manifests in one.
+
+use crate::settings;
+use itertools::Itertools;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+/// Packagers set these at build time, as `:` lists.
+const SYSTEM_VENDORS: Option<&str> = option_env!("CLMUX_SYSTEM_VENDORS");
+const SYSTEM_LAYERS: Option<&str> = option_env!("CLMUX_SYSTEM_LAYERS");
+
+fn from_setting(setting: &settings::Setting, built_in: &str) -> Vec<PathBuf> {
+    match setting.paths() {
+        Some(paths) => paths.into_iter().map(PathBuf::from).collect(),
+        None => built_in.split(':').filter(|path| !path.is_empty()).map(PathBuf::from).collect(),
+    }
+}
+
+pub fn system_vendors() -> Vec<PathBuf> {
+    from_setting(&settings::OPENCL_VENDOR_PATH, SYSTEM_VENDORS.unwrap_or("/etc/OpenCL/vendors"))
+}
+
+pub fn layers() -> Vec<PathBuf> {
+    from_setting(&settings::OPENCL_LAYER_PATH, SYSTEM_LAYERS.unwrap_or("/etc/OpenCL/layers"))
+}
+
+/// The per-user folder. A privileged process has none.
+pub fn user_vendors() -> Option<PathBuf> {
+    if settings::is_privileged() {
+        return None;
+    }
+    Some(dirs::config_dir()?.join("OpenCL/vendors")).filter(|folder| folder.is_absolute())
+}
+
+/// The owner of `path`, or of the link that it is, if that is neither `user` nor root.
+pub fn foreign_owner(path: &Path, user: u32) -> Option<u32> {
+    let owners =
+        [fs::symlink_metadata(path), fs::metadata(path)].into_iter().flatten().map(|file| file.uid());
+    owners.into_iter().find(|owner| *owner != user && *owner != 0)
+}
+
+/// The same for the per-user folder, `OpenCL` above it and the config folder: whoever owns one of them
+/// decides what is in it.
+pub fn foreign_folder_owner(folder: &Path, user: u32) -> Option<u32> {
+    folder.ancestors().take(3).find_map(|path| foreign_owner(path, user))
+}
+
+/// Whether a file that the user named is a manifest, and not a library.
+pub fn is_manifest(name: &OsStr) -> bool {
+    name.as_bytes().last_chunk::<4>().is_some_and(|end| end.eq_ignore_ascii_case(b".icd"))
+}
+
+fn has_suffix(name: &OsStr, suffix: &str) -> bool {
+    name.len() > suffix.len() && name.as_bytes().ends_with(suffix.as_bytes())
+}
+
+/// The entries of `folder` that end in `suffix`, by name.
+pub fn scan(folder: &Path, suffix: &str) -> std::io::Result<Vec<PathBuf>> {
+    let names = fs::read_dir(folder)?
+        .flatten()
+        .map(|entry| entry.file_name())
+        .filter(|name| has_suffix(name, suffix));
+    Ok(names.sorted().map(|name| folder.join(name)).collect())
+}

@@ -1,0 +1,139 @@
+//! Reads the mock's description: a word and its values on each line.
+//!
+//! | Line | Meaning |
+//! |---|---|
+//! | `work pretend` | Every call succeeds. The default |
+//! | `work refuse` | What cannot really be done fails and says so: a replayed machine |
+//! | `work idle` | As `pretend`, with the short cuts in `idle` |
+//! | `work inert` | Only the queries of start-up are answered; all else returns at once, and any name that ends in `MOCK` is an extension |
+//! | `icd2`, `tag SLOT` | Use loader-managed dispatch; put the ICD2 tag into one slot |
+//! | `extension NAME`, `hide NAME` | Hand this function out by address; do not |
+//! | `on FUNCTION ACTION [VALUE]` | See `faults`. The function may also be `start` |
+//! | `platform`, `device` | Begin one |
+//! | `answer NUMBER HEX`, `error NUMBER STATUS` | What the latest platform or device says to a query |
+//! | `slot FUNCTION empty\|data\|global\|OTHER` | Spoil a slot of the latest platform's table |
+//! | `slots COUNT` | That table ends after so many slots, at an unreadable page |
+//! | `refuses-custom-type`, `refuses-empty-buffer`, `refuses-default` | It fails `CL_DEVICE_TYPE_CUSTOM`, a query with a buffer of size 0, or properties that do not name it |
+//! | `tables each` | Each of its objects has a table of its own |
+//! | `loud` | As a layer, print what happens |
+//!
+//! With no file, the mock is one platform with one device, named after the library.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Work {
+    #[default]
+    Pretend,
+    Refuse,
+    Idle,
+    Inert,
+}
+
+pub type Answers = BTreeMap<u32, Result<Vec<u8>, i32>>;
+
+#[derive(Default)]
+pub struct Platform {
+    pub answers: Answers,
+    pub devices: Vec<Answers>,
+    pub spoilt: BTreeMap<String, String>,
+    pub slots: Option<usize>,
+    pub has_table_each: bool,
+    pub refuses_custom: bool,
+    pub refuses_empty: bool,
+    pub refuses_default: bool,
+}
+
+#[derive(Default)]
+pub struct Config {
+    pub name: String,
+    pub work: Work,
+    pub is_icd2: bool,
+    pub is_loud: bool,
+    pub tags: Vec<usize>,
+    pub extensions: Vec<String>,
+    pub hidden: Vec<String>,
+    pub faults: Vec<Vec<String>>,
+    pub platforms: Vec<Platform>,
+}
+
+fn own_path() -> PathBuf {
+    unsafe extern "C" {
+        fn dladdr(address: *const c_void, info: *mut [*const c_char; 4]) -> i32;
+    }
+    let mut info = [c"".as_ptr(); 4];
+    // SAFETY: `Dl_info` is four pointers, of which the first is the path.
+    let path = unsafe {
+        dladdr(own_path as *const c_void, &mut info);
+        CStr::from_ptr(info[0])
+    };
+    OsStr::from_bytes(path.to_bytes()).into()
+}
+
+impl Config {
+    fn answers(&mut self) -> Option<&mut Answers> {
+        let platform = self.platforms.last_mut()?;
+        Some(platform.devices.last_mut().unwrap_or(&mut platform.answers))
+    }
+
+    fn read_line(&mut self, words: &[&str]) -> Option<()> {
+        match *words {
+            [] => {}
+            ["work", "pretend"] => self.work = Work::Pretend,
+            ["work", "refuse"] => self.work = Work::Refuse,
+            ["work", "idle"] => self.work = Work::Idle,
+            ["work", "inert"] => self.work = Work::Inert,
+            ["icd2"] => (self.is_icd2, self.tags) = (true, vec![0, crate::Function::clUnloadCompiler.slot()]),
+            ["tag", slot] => self.tags.push(slot.parse().ok()?),
+            ["loud"] => self.is_loud = true,
+            ["extension", name] => self.extensions.push(name.into()),
+            ["hide", name] => self.hidden.push(name.into()),
+            ["on", ref rest @ ..] => self.faults.push(rest.iter().map(|word| word.to_string()).collect()),
+            ["platform"] => self.platforms.push(Platform::default()),
+            ["device"] => self.platforms.last_mut()?.devices.push(Answers::new()),
+            ["slot", function, how] => {
+                _ = self.platforms.last_mut()?.spoilt.insert(function.into(), how.into())
+            }
+            ["slots", count] => self.platforms.last_mut()?.slots = Some(count.parse().ok()?),
+            ["refuses-custom-type"] => self.platforms.last_mut()?.refuses_custom = true,
+            ["refuses-empty-buffer"] => self.platforms.last_mut()?.refuses_empty = true,
+            ["refuses-default"] => self.platforms.last_mut()?.refuses_default = true,
+            ["tables", "each"] => self.platforms.last_mut()?.has_table_each = true,
+            ["error", name, status] => {
+                _ = self.answers()?.insert(name.parse().ok()?, Err(status.parse().ok()?))
+            }
+            ["answer", name, ref hex @ ..] => {
+                let hex = hex.concat();
+                let bytes =
+                    (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
+                self.answers()?.insert(name.parse().ok()?, Ok(bytes.collect::<Option<_>>()?));
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn read(library: &Path) -> Self {
+        let name = library.file_stem().unwrap_or_default().to_string_lossy();
+        let mut config = Self { name: name.trim_start_matches("lib").into(), ..Self::default() };
+        let mut path = library.as_os_str().to_owned();
+        path.push(".conf");
+        let text = std::fs::read_to_string(&path).unwrap_or_else(|_| "platform\ndevice".into());
+        for line in text.lines() {
+            if config.read_line(&line.split_whitespace().collect::<Vec<_>>()).is_none() {
+                eprintln!("clmux mock: {path:?} has a bad line, so there is no platform: {line:?}");
+                return Self::default();
+            }
+        }
+        config
+    }
+}
+
+pub fn config() -> &'static Config {
+    static CONFIG: LazyLock<Config> = LazyLock::new(|| Config::read(&own_path()));
+    &CONFIG
+}

@@ -1,0 +1,8 @@
+//! All that differs by operating system, and the few primitives that have to survive `fork` and exit.
+
+pub mod gate;
+mod linux;
+pub mod lock;
+pub mod published;
+
+pub use linux::*;
