@@ -12,6 +12,7 @@ mod command_doctor;
 mod command_drivers;
 mod command_install;
 mod command_list;
+mod command_output;
 mod command_run;
 mod device_time;
 mod discovery;

@@ -2,7 +2,7 @@
 
 use crate::known::{KNOWN, Known};
 use crate::text::{self, shown};
-use crate::{files, folders, libraries, manifest, settings, style};
+use crate::{files, folders, libraries, manifest, output, settings, style};
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use std::ffi::{OsStr, OsString};
@@ -260,11 +260,9 @@ pub fn main(options: Options) -> Result<()> {
     if let Some(owner) = folders::foreign_folder_owner(&folder, files::user_id()) {
         bail!("{} belongs to another user (uid {owner}), so the loader would not read it", folder.display());
     }
-    anstream::println!("{} (in {})", act(&folder, options.action)?, shown(&folder));
+    output::print(format_args!("{} (in {})", act(&folder, options.action)?, shown(&folder)))?;
     if settings::OCL_ICD_VENDORS.raw().is_some() {
-        anstream::eprintln!(
-            "clmux: OCL_ICD_VENDORS is set, and replaces that folder; unset it for this to take effect"
-        );
+        output::note("OCL_ICD_VENDORS is set, and replaces that folder; unset it for this to take effect");
     }
     Ok(())
 }

@@ -148,9 +148,10 @@ fn as_json(sight: &Sight) -> Value {
 
 pub fn main(options: Options) -> Result<ExitCode> {
     let sight = Prober::new(options.limit)?.survey(Depth::List, &options.view.variables()?)?;
-    anstream::println!(
-        "{}",
-        if options.json { style::json(&as_json(&sight))? } else { tree(&sight).join("\n") }
-    );
+    crate::output::print(if options.json {
+        style::json(&as_json(&sight))?
+    } else {
+        tree(&sight).join("\n")
+    })?;
     Ok(u8::from(sight.platforms.is_empty()).into())
 }

@@ -1,4 +1,5 @@
 //! The `clmux` command. It carries the library, and learns all that it says about a machine by running it.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod carried;
 mod doctor;
@@ -10,11 +11,13 @@ mod libraries;
 mod list;
 mod manual;
 mod opencl;
+mod output;
 mod probe;
 mod run;
 mod snapshot;
 mod style;
 
+use anyhow::Context;
 use clap::{Parser, Subcommand};
 use clmux_api as api;
 use clmux_config::discovery::{folders, manifest};
@@ -51,13 +54,14 @@ enum Command {
     Probe(probe::Options),
 }
 
-fn main() -> ExitCode {
-    // SAFETY: no other thread exists yet. Like any filter, the command ends quietly when its reader does.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-    // The command is never set-id.
-    settings::trust_environment();
+fn dispatch() -> anyhow::Result<ExitCode> {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(misuse) if misuse.use_stderr() => misuse.exit(),
+        Err(help) => return help.print().context(output::CANNOT_WRITE).map(|()| ExitCode::SUCCESS),
+    };
     let done = |result: anyhow::Result<()>| result.map(|()| ExitCode::SUCCESS);
-    let result = match Cli::parse().command {
+    match cli.command {
         Command::Run(options) => run::main(*options),
         Command::List(options) => list::main(options),
         Command::Doctor(options) => doctor::main(options),
@@ -67,9 +71,16 @@ fn main() -> ExitCode {
         Command::Completions(options) => done(options.print()),
         Command::Man(options) => done(options.print()),
         Command::Probe(options) => done(probe::child::main(options)),
-    };
-    result.unwrap_or_else(|error| {
-        anstream::eprintln!("{} {}", style::bad("clmux:"), text::shown(&format!("{error:#}")));
+    }
+}
+
+fn main() -> ExitCode {
+    // SAFETY: no other thread exists yet. Like any filter, the command ends quietly when its reader does.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    // The command is never set-id.
+    settings::trust_environment();
+    dispatch().unwrap_or_else(|error| {
+        output::to_stderr(format_args!("{} {}\n", style::bad("clmux:"), text::shown(&format!("{error:#}"))));
         ExitCode::from(2)
     })
 }

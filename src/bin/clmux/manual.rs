@@ -1,10 +1,9 @@
 //! Man pages and shell completions, made from the command's own help.
 
-use crate::{Cli, settings};
+use crate::{Cli, output, settings};
 use anyhow::{Context, Result};
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
-use std::io::Write;
 
 /// The variables' part of the help.
 pub fn variables() -> String {
@@ -55,7 +54,7 @@ pub struct Completions {
 
 impl Completions {
     pub fn print(self) -> Result<()> {
-        Ok(std::io::stdout().write_all(&completions(self.shell))?)
+        output::write(&completions(self.shell))
     }
 }
 
@@ -74,6 +73,6 @@ impl Man {
             .into_iter()
             .find(|page| page.0 == name)
             .with_context(|| format!("there is no page {name}"))?;
-        Ok(std::io::stdout().write_all(&text)?)
+        output::write(&text)
     }
 }

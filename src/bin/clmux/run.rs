@@ -126,6 +126,6 @@ pub fn main(options: Options) -> Result<ExitCode> {
         .envs(options.view.variables()?)
         .envs(linker)
         .exec();
-    anstream::eprintln!("clmux: cannot run {}: {error}", shown(program));
+    crate::output::note(format_args!("cannot run {}: {error}", shown(program)));
     Ok(ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }))
 }

@@ -46,7 +46,7 @@ fn term(name: &str) -> String {
 impl Doctor {
     fn progress(&self, text: &str) {
         if self.shows_progress {
-            eprint!("\r\x1b[K{}", crate::text::shown(text));
+            crate::output::progress(text);
         }
     }
 
@@ -154,6 +154,6 @@ pub fn main(options: Options) -> Result<ExitCode> {
     let diagnosis = doctor.diagnose();
     doctor.progress("");
     let diagnosis = diagnosis?;
-    anstream::println!("{}", if options.json { style::json(&diagnosis)? } else { diagnosis.to_string() });
+    crate::output::print(if options.json { style::json(&diagnosis)? } else { diagnosis.to_string() })?;
     Ok(u8::from(!diagnosis.healthy).into())
 }

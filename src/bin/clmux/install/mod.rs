@@ -5,7 +5,7 @@
 mod contents;
 
 use crate::text::shown;
-use crate::{carried, files};
+use crate::{carried, files, output};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use contents::Content;
@@ -109,7 +109,10 @@ impl Tree {
     fn withdraw(&mut self, path: &Path) -> Result<()> {
         let real = self.real(path);
         let result = if files::exists(&real) && !self.is_ours(path) {
-            anstream::eprintln!("clmux: leaving {}, which has changed since it was installed", shown(&real));
+            output::note(format_args!(
+                "leaving {}, which has changed since it was installed",
+                real.display()
+            ));
             Ok(())
         } else if self.receipt.displaced.remove(path) && files::exists(&aside(&real)) {
             fs::rename(aside(&real), &real)
@@ -210,14 +213,13 @@ pub fn main(options: Options) -> Result<()> {
     if options.uninstall {
         ensure!(receipt.exists(), "clmux is not installed in {}", root.display());
         tree.uninstall()?;
-        anstream::println!("Removed clmux from {}", shown(&root));
+        output::print(format_args!("Removed clmux from {}", shown(&root)))
     } else {
         tree.install(libdir, options.force)?;
-        anstream::println!("Installed clmux in {}", shown(&root));
+        output::print(format_args!("Installed clmux in {}", shown(&root)))?;
         let folder = crate::style::quoted(tree.prefix.join(libdir));
-        anstream::println!(
+        output::print(format_args!(
             "Programs get it with LD_LIBRARY_PATH={folder}, or after `sudo ldconfig` if the system searches that folder."
-        );
+        ))
     }
-    Ok(())
 }

@@ -139,7 +139,10 @@ impl Prober {
     /// The same for a command that needs the whole picture. What was printed is passed on.
     pub fn survey(&self, depth: Depth, variables: &Variables) -> Result<Sight> {
         let sight = self.look(depth, variables)?;
-        sight.output.lines().for_each(|line| anstream::eprintln!("{}", crate::text::shown(line)));
+        sight
+            .output
+            .lines()
+            .for_each(|line| crate::output::to_stderr(format_args!("{}\n", crate::text::shown(line))));
         match &sight.death {
             Some(death) => anyhow::bail!(
                 "a driver {}; `{} doctor` finds out which",

@@ -77,11 +77,6 @@ pub fn main(options: Options) -> Result<()> {
     };
     let source = concat!("Recorded by clmux ", env!("CARGO_PKG_VERSION"));
     let platforms: Vec<_> = sight.platforms.iter().map(platform).collect();
-    anstream::println!(
-        "{}",
-        crate::style::json(
-            &json!({"format": FORMAT, "version": VERSION, "source": source, "platforms": platforms})
-        )?
-    );
-    Ok(())
+    let snapshot = json!({"format": FORMAT, "version": VERSION, "source": source, "platforms": platforms});
+    crate::output::print(crate::style::json(&snapshot)?)
 }
