@@ -1,5 +1,9 @@
 //! Links the library with its soname and symbol versions, and builds the copies that the command carries.
 
+mod build {
+    pub mod outer_cargo;
+}
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -79,28 +83,12 @@ fn version_arguments(out: &Path) -> Result<Vec<String>> {
 /// Cargo cannot yet make one target depend on another's shared library, so this runs cargo again,
 /// for those two alone.
 fn build_carried(out: &Path) -> Result<()> {
-    let target = env::var("TARGET")?;
-    let profile = if env::var("PROFILE")? == "release" { "release" } else { "checked" };
-    let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.args([
-        "build",
-        "--quiet",
-        "--lib",
-        "--no-default-features",
-        "--package=clmux",
-        "--package=clmux-mock",
-    ]);
-    cargo.args(["--profile", profile, "--target", &target, "--target-dir"]).arg(out.join("cargo"));
+    let (mut cargo, built) = build::outer_cargo::build(out)?;
+    cargo.args(["--lib", "--no-default-features", "--package=clmux", "--package=clmux-mock"]);
     cargo.args(env::var_os("CARGO_FEATURE_PORTABLE").map(|_| "--features=portable"));
-    cargo.env_remove("CARGO_FEATURE_COMMAND").env_remove("RUSTC_WORKSPACE_WRAPPER");
-    // A shared build folder would be locked by the cargo that runs this script.
-    cargo.env("CARGO_BUILD_BUILD_DIR", out.join("cargo")).env("CARGO_PROFILE_RELEASE_STRIP", "debuginfo");
-    run(&mut cargo)?;
+    run(cargo.env_remove("CARGO_FEATURE_COMMAND"))?;
     for (variable, file) in [("CLMUX_LIBRARY", "libOpenCL.so"), ("CLMUX_MOCK", "libclmux_mock.so")] {
-        println!(
-            "cargo::rustc-env={variable}={}",
-            out.join(format!("cargo/{target}/{profile}/{file}")).display()
-        );
+        println!("cargo::rustc-env={variable}={}", built.join(file).display());
     }
 
     for entry in fs::read_dir("src")?.chain(fs::read_dir("crates")?) {
