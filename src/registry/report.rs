@@ -51,3 +51,9 @@ pub fn json() -> Option<String> {
         list(machine().platforms.iter().map(|platform| string(&platform.driver.name))),
     ))
 }
+
+/// This makes every driver start its devices, so it is no part of the report.
+pub fn device_indexes() -> String {
+    let devices = super::selection::all_devices(&machine().loaded);
+    format!("{{{}}}", list(devices.iter().map(|device| format!(r#""{}":{}"#, device.handle, device.index))))
+}

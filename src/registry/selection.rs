@@ -15,7 +15,7 @@ pub struct Device {
     pub is_in_all: bool,
     name: String,
     /// Its position among all of its driver's devices.
-    index: usize,
+    pub(super) index: usize,
 }
 
 impl Device {
@@ -42,7 +42,7 @@ impl Device {
     }
 }
 
-fn all_devices(platforms: &[&'static Platform]) -> Vec<Device> {
+pub(super) fn all_devices(platforms: &[&'static Platform]) -> Vec<Device> {
     let mut devices = Vec::<Device>::new();
     // A driver's platforms lie in one array, in the driver's order, which is the order that indexes follow.
     for platform in

@@ -28,6 +28,10 @@ unsafe extern "C" fn clGetICDLoaderInfoOCLICD(
             report = registry::report::json().unwrap_or_default();
             &report
         }
+        crate::api::INDEXES_QUERY => {
+            report = registry::report::device_indexes();
+            &report
+        }
         _ => return CL_INVALID_VALUE,
     };
     // SAFETY: the program's promise about its buffer.

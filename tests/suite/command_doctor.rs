@@ -1,42 +1,6 @@
 //! `clmux doctor`.
 
 use crate::support::*;
-use serde_json::Value;
-
-/// The doctor's JSON, after checking that the exit status agrees with it.
-fn diagnose(machine: &Machine) -> Value {
-    let outcome = machine.shell("clmux doctor --json --timeout 10");
-    let diagnosis: Value = serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome:?}"));
-    assert_eq!(outcome.status.code(), Some(i32::from(diagnosis["healthy"] != true)));
-    diagnosis
-}
-
-/// A driver's finding of this kind; with no name, the whole machine's that mentions `text`.
-#[track_caller]
-fn finding<'a>(diagnosis: &'a Value, driver: &str, kind: &str, text: &str) -> &'a Value {
-    let owner = diagnosis["drivers"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|patient| patient["name"] == driver)
-        .unwrap_or(diagnosis);
-    let fits =
-        |finding: &&Value| finding["kind"] == kind && finding["message"].as_str().unwrap().contains(text);
-    owner["findings"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(fits)
-        .unwrap_or_else(|| panic!("no {kind} with {text:?} in {:#}", owner["findings"]))
-}
-
-fn fix(finding: &Value) -> &str {
-    finding["fix"].as_str().unwrap()
-}
-
-fn working() -> Mock {
-    Mock::new().line("on clEnqueueReadBuffer compute")
-}
 
 #[test]
 fn a_working_device_and_only_remarks_is_healthy() {
@@ -47,7 +11,7 @@ fn a_working_device_and_only_remarks_is_healthy() {
     let mut narrow = std::fs::read(env!("CLMUX_MOCK")).unwrap();
     narrow[4] = 1;
     machine.manifest("system/narrow.icd", &machine.write("lib/narrow.so", narrow));
-    let diagnosis = diagnose(&machine.with("CLMUX_LOG", "debug"));
+    let diagnosis = machine.with("CLMUX_LOG", "debug").diagnose();
     assert_eq!(diagnosis["healthy"], true);
     let wanted = [
         ("a", "kernel", "correctly"),
@@ -66,10 +30,10 @@ fn a_working_device_and_only_remarks_is_healthy() {
 
 #[test]
 fn no_working_device_is_unhealthy() {
-    finding(&diagnose(&Machine::new()), "", "no-device", "-1001");
-    finding(&diagnose(&Machine::one(Mock::bare())), "", "no-device", "no device");
+    finding(&Machine::new().diagnose(), "", "no-device", "-1001");
+    finding(&Machine::one(Mock::bare()).diagnose(), "", "no-device", "no device");
     finding(
-        &diagnose(&Machine::one(working()).with("CLMUX_DEVICES", "gpu")),
+        &Machine::one(working()).with("CLMUX_DEVICES", "gpu").diagnose(),
         "",
         "selection",
         "hides every device",
@@ -78,7 +42,15 @@ fn no_working_device_is_unhealthy() {
 
 #[test]
 fn each_broken_driver_gets_its_cause_and_a_fix_that_works() {
-    let machine = Machine::one(working());
+    broken_drivers_are_mended(Machine::one(working()));
+}
+
+#[test]
+fn so_it_does_where_programs_get_clmux() {
+    broken_drivers_are_mended(Machine::one(working()).with_clmux_installed());
+}
+
+fn broken_drivers_are_mended(machine: Machine) {
     machine.driver("crash it's $(x)", Mock::new().line("on start crash"));
     machine.driver("abort", Mock::new().line("on clEnqueueNDRangeKernel abort"));
     machine.driver("exit", Mock::new().line("on clGetDeviceIDs exit"));
@@ -90,11 +62,11 @@ fn each_broken_driver_gets_its_cause_and_a_fix_that_works() {
     let mut foreign = std::fs::read(env!("CLMUX_MOCK")).unwrap();
     foreign[18] = 243;
     machine.manifest("system/foreign.icd", &machine.write("lib/foreign.so", foreign));
-    let diagnosis = diagnose(&machine);
+    let diagnosis = machine.diagnose();
     let wanted = [
         ("crash it's $(x)", "crash", "SIGSEGV while loading"),
         ("abort", "crash", "SIGABRT while running a kernel"),
-        ("exit", "crash", "status 7 while listing devices"),
+        ("exit", "crash", "exited with status 7 while listing devices"),
         ("wrong", "kernel", "the result is wrong"),
         ("build", "kernel", "CL_BUILD_PROGRAM_FAILURE"),
         ("missing", "missing-library", "libnowhere.so"),
@@ -103,12 +75,13 @@ fn each_broken_driver_gets_its_cause_and_a_fix_that_works() {
         ("foreign", "wrong-architecture", "Riscv64"),
     ];
     assert_has(finding(&diagnosis, "build", "kernel", "")["details"].as_str().unwrap(), "the mock's log");
-    let text = machine.shell("clmux doctor").stdout;
+    let text = machine.for_doctor().shell("clmux doctor").stdout;
     assert!(text.matches("  PROBLEM ").count() == wanted.len() && !text.contains('\x1b'), "{text}");
     wanted.iter().for_each(|(driver, kind, text)| {
         _ = machine.shell(fix(finding(&diagnosis, driver, kind, text))).ok()
     });
-    assert_eq!(diagnose(&machine)["healthy"], true);
+    assert_eq!(machine.diagnose()["healthy"], true);
+    assert_eq!(machine.platforms_after(":"), ["a"]);
 }
 
 #[test]
@@ -133,7 +106,7 @@ fn a_missing_dependency_and_an_old_runtime_are_named() {
     build("needy", "libabsent.so.3", "V");
     build("new", "libc.so.6", "GLIBC_9.99");
     build("newer", "libgcc_s.so.1", "GCC_99.0");
-    let diagnosis = diagnose(&machine);
+    let diagnosis = machine.diagnose();
     finding(&diagnosis, "needy", "missing-dependency", "libabsent.so.3");
     finding(&diagnosis, "new", "runtime-too-old", "glibc is too old: the driver needs GLIBC_9.99");
     finding(&diagnosis, "newer", "runtime-too-old", "libgcc_s.so.1 is too old");
@@ -147,24 +120,26 @@ fn a_clash_names_the_pair_and_a_cure_that_works() {
         "c",
         working().line(&format!("on clBuildProgram clash {}", machine.path("lib/liba.so").display())),
     );
-    let diagnosis = diagnose(&machine);
-    let clash = finding(
-        &diagnosis,
-        "",
-        "clash",
-        "a and c each work alone, but clash in one process: the process crashed with SIGSEGV",
-    );
-    assert_eq!(fix(clash), "export CLMUX_ISOLATE=a");
-    machine.shell(&format!("{}; clmux doctor", fix(clash))).ok();
+    let symptom = "a and c each work alone, but clash in one process: the process crashed with SIGSEGV";
+    let installed = machine.with_clmux_installed();
+    let diagnosis = installed.diagnose();
+    let cure = fix(finding(&diagnosis, "", "clash", symptom));
+    assert_eq!(cure, "export CLMUX_ISOLATE=a");
+    installed.compile("compute.c", "compute", &[]);
+    assert_eq!(installed.shell(&format!("{cure}; ./compute")).ok().lines().len(), 3);
+    assert_eq!(installed.diagnosis_of(&format!("{cure}; clmux doctor --json"))["healthy"], true);
+
+    let diagnosis = machine.diagnose();
+    finding(&diagnosis, "", "clash", "`export CLMUX_ISOLATE=a`, which ocl-icd ignores");
+    let cure = fix(finding(&diagnosis, "", "clash", symptom));
+    assert_eq!(machine.shell(&format!("{cure}; ./compute")).ok().lines().len(), 2);
 }
 
 #[test]
 fn a_layer_that_breaks_working_drivers_is_blamed() {
     let machine = Machine::one(working());
     let machine = machine.with("OPENCL_LAYERS", machine.mock("bad", Mock::bare().line("on start crash")));
-    machine
-        .shell(&format!("{}; clmux doctor", fix(finding(&diagnose(&machine), "", "layer", "SIGSEGV"))))
-        .ok();
+    assert_eq!(machine.platforms_after(fix(finding(&machine.diagnose(), "", "layer", "SIGSEGV"))), ["a"]);
 }
 
 #[test]
@@ -173,14 +148,14 @@ fn an_unregistered_driver_and_a_misnamed_manifest_get_commands_that_work() {
     machine.mock_at("path/libnvidia-opencl.so.1", Mock::bare().platform("N").gpu("Tesla"));
     machine.manifest(&format!("{}/a.ICD.txt", crate::discovery::USER), &machine.mock("a", working()));
     machine.write("system/old.icd.bak", "liba.so");
-    let machine = machine.with("LD_LIBRARY_PATH", machine.path("path"));
-    let diagnosis = diagnose(&machine);
+    let path = std::env::join_paths([machine.loader_folder(), machine.path("path")]).unwrap();
+    let machine = machine.with("LD_LIBRARY_PATH", path);
+    let diagnosis = machine.diagnose();
     assert_lacks(&diagnosis.to_string(), "old.icd");
     for (kind, text) in [("unregistered", "\"Tesla\""), ("near-miss", "a.ICD.txt")] {
         machine.shell(fix(finding(&diagnosis, "", kind, text))).ok();
     }
-    machine.compile("list.c", "list", &[]);
-    assert_eq!(machine.shell("clmux run ./list").ok().lines(), ["N", "a"]);
+    assert_eq!(machine.platforms_after(":"), ["N", "a"]);
 }
 
 #[test]
@@ -188,7 +163,7 @@ fn it_says_which_loader_programs_get_and_which_that_shadows() {
     let machine = Machine::new();
     machine.write("second/libOpenCL.so.1", std::fs::read(env!("CLMUX_MOCK")).unwrap());
     let path = std::env::join_paths([machine.loader_folder(), machine.path("second")]).unwrap();
-    let loaders = &diagnose(&machine.with("LD_LIBRARY_PATH", path))["loaders"];
+    let loaders = &machine.with("LD_LIBRARY_PATH", path).diagnose()["loaders"];
     assert_eq!(
         [&loaders[0]["kind"], &loaders[1]["path"]],
         ["clmux", machine.path("second/libOpenCL.so.1").to_str().unwrap()]
@@ -213,12 +188,12 @@ fn root_a_device_node_that_the_user_cannot_open_is_the_cause() {
 #[test]
 #[ignore = "needs real drivers"]
 fn real_drivers_run_its_kernel_or_name_the_variable_that_they_need() {
-    let diagnosis = diagnose(&four_drivers());
+    let diagnosis = four_drivers().diagnose();
     assert_eq!(diagnosis["healthy"], true);
     ["pocl", "mesa", "rusticl", "oclgrind"]
         .iter()
         .for_each(|driver| _ = finding(&diagnosis, driver, "kernel", "correctly"));
-    let diagnosis = diagnose(&four_drivers().with("RUSTICL_ENABLE", ""));
+    let diagnosis = four_drivers().with("RUSTICL_ENABLE", "").diagnose();
     assert_eq!(
         fix(finding(&diagnosis, "rusticl", "needs-variable", "llvmpipe")),
         "export RUSTICL_ENABLE=llvmpipe"
@@ -231,6 +206,6 @@ fn slow_the_clash_of_two_pocls_is_found_and_cured() {
     let machine = pocl();
     machine.manifest("system/pocl7.icd", &tool("pocl7/lib/libpocl.so.2"));
     machine
-        .shell(&format!("{}; clmux doctor", fix(finding(&diagnose(&machine), "", "clash", "pocl and pocl7"))))
+        .shell(&format!("{}; clmux doctor", fix(finding(&machine.diagnose(), "", "clash", "pocl and pocl7"))))
         .ok();
 }

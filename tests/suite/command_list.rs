@@ -61,3 +61,15 @@ fn no_platform_or_a_crash_points_to_the_doctor() {
         (Some(2), "clmux: a driver crashed with SIGSEGV while loading; `clmux doctor` finds out which\n")
     );
 }
+
+#[test]
+fn each_device_has_the_term_that_chooses_it() {
+    let machine = Machine::one(Mock::bare().platform("P").cpu("c").platform("Q").gpu("same").gpu("same"));
+    let selectors = |flags: &str| {
+        let tree = machine.shell(&format!("clmux list {flags}")).ok().stdout;
+        tree.lines().filter_map(|line| Some(line.split_once("u)  ")?.1.into())).collect::<Vec<String>>()
+    };
+    assert_eq!(selectors(""), ["a:1", "a:2", "a:0"]);
+    assert_eq!(selectors("--devices a:2,a:0"), ["a:2", "a:0"]);
+    assert_has(&machine.shell("clmux list --json").ok().stdout, r#""selector": "a:2""#);
+}

@@ -9,6 +9,7 @@ mod abi;
 mod check;
 mod clients;
 mod command_doctor;
+mod command_doctor_loader;
 mod command_drivers;
 mod command_install;
 mod command_list;

@@ -4,6 +4,7 @@
 #[macro_use]
 mod client;
 mod child;
+mod doctor;
 mod machine;
 mod mock;
 mod real;
@@ -13,6 +14,7 @@ pub use api::{Function, constants::*, exported};
 pub use child::*;
 pub use client::*;
 pub use clmux_api as api;
+pub use doctor::*;
 pub use machine::*;
 pub use mock::*;
 pub use real::*;

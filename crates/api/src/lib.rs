@@ -27,6 +27,8 @@ pub const ICD2_TAG: usize = 0x4F50_454E_434C_3331_u64 as usize;
 
 /// Not in the specification: the loader query with which the `clmux` command gets the verdicts.
 pub const REPORT_QUERY: u32 = 0x636c_6d78;
+/// Nor is this one: each device's handle with its index in `CLMUX_DEVICES`, as a JSON object.
+pub const INDEXES_QUERY: u32 = REPORT_QUERY + 1;
 
 /// A call's arguments, each widened to 64 bits.
 pub type Args = [u64];

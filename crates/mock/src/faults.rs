@@ -5,6 +5,7 @@
 //! | `fail STATUS` | Returns that status |
 //! | `crash`, `abort`, `kill`, `exit` | Ends the process by `SIGSEGV`, `SIGABRT`, `SIGKILL` or `exit(7)` |
 //! | `clash PATH` | Crashes if that library is loaded too, in the same namespace |
+//! | `catch SIGNAL` | Sets a handler for the signal of that number |
 //! | `compute` | Leaves in a read's memory what the doctor's kernel would have computed |
 //! | `sleep MS`, `print` | Takes its time; prints the driver's and the function's name |
 //! | `reenter`, `reenter-thread` | Asks the loader for the platforms, here or in a thread that it waits for |
@@ -16,6 +17,7 @@ use std::cell::Cell;
 
 unsafe extern "C" {
     fn raise(signal: i32) -> i32;
+    fn signal(signal: i32, handler: extern "C" fn(i32)) -> usize;
     fn dlopen(path: *const std::ffi::c_char, flags: i32) -> usize;
 }
 
@@ -29,6 +31,8 @@ fn crash() {
     // SAFETY: it is not safe; a fault is what the test asked for.
     unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(0) };
 }
+
+extern "C" fn ignore(_signal: i32) {}
 
 fn reenter() {
     thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
@@ -59,6 +63,8 @@ pub fn inject(function: &str, args: &Args) -> Option<i32> {
             "abort" => std::process::abort(),
             // SAFETY: `raise` has no preconditions.
             "kill" => _ = unsafe { raise(9) },
+            // SAFETY: the handler does nothing.
+            "catch" => _ = unsafe { signal(value.parse().ok()?, ignore) },
             "exit" => std::process::exit(7),
             "sleep" => std::thread::sleep(std::time::Duration::from_millis(value.parse().ok()?)),
             "print" => println!("{}: {function}", config().name),

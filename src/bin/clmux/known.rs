@@ -1,6 +1,6 @@
 //! The drivers that clmux knows of: their manifests from `vendors.d`, and what each needs.
 
-use std::path::Path;
+use crate::libraries::{self, stem};
 
 pub struct Known {
     pub name: &'static str,
@@ -11,13 +11,22 @@ pub struct Known {
     pub pci_vendor: Option<&'static str>,
     /// Variables that may make it show a device, in the order to try them.
     pub switches: &'static [(&'static str, &'static str)],
+    pub cache: Option<Cache>,
+}
+
+/// A folder without which a driver does not work.
+pub struct Cache {
+    pub variable: &'static str,
+    /// Where it is in the user's cache folder, if the variable is not set.
+    pub subfolder: &'static str,
 }
 
 macro_rules! manifests {
     ($($name:literal),*) => { &[$(include_str!(concat!("../../../vendors.d/", $name, ".icd"))),*] };
 }
 
-const PLAIN: Known = Known { name: "", manifests: &[], nodes: &[], pci_vendor: None, switches: &[] };
+const PLAIN: Known =
+    Known { name: "", manifests: &[], nodes: &[], pci_vendor: None, switches: &[], cache: None };
 const RENDER: &str = "dri/renderD*";
 const AMD: Known = Known { nodes: &["kfd", RENDER], pci_vendor: Some("0x1002"), ..PLAIN };
 const INTEL: Known = Known { nodes: &[RENDER], pci_vendor: Some("0x8086"), ..PLAIN };
@@ -39,7 +48,12 @@ pub const KNOWN: [Known; 10] = [
     Known { name: "intel-gpu", manifests: manifests!("intel-gpu", "intel-gpu-debian"), ..INTEL },
     Known { name: "beignet", manifests: manifests!("beignet", "beignet-debian"), ..INTEL },
     Known { name: "intel-cpu", manifests: manifests!("intel-cpu"), ..PLAIN },
-    Known { name: "pocl", manifests: manifests!("pocl"), ..PLAIN },
+    Known {
+        name: "pocl",
+        manifests: manifests!("pocl"),
+        cache: Some(Cache { variable: "POCL_CACHE_DIR", subfolder: "pocl/kcache" }),
+        ..PLAIN
+    },
     Known { name: "oclgrind", manifests: manifests!("oclgrind", "oclgrind-debian"), ..PLAIN },
     Known {
         name: "mesa",
@@ -76,12 +90,11 @@ impl Known {
     pub fn installed(&self) -> Option<String> {
         let named = self.manifests.iter().map(|text| text.trim().to_string());
         let elsewhere = FOLDERS.iter().map(|folder| format!("{folder}/{}", self.manifests[0].trim()));
-        named.chain(elsewhere).find(|library| crate::libraries::find(library).is_some())
+        named.chain(elsewhere).find(|library| libraries::find(library).is_some())
     }
 
     /// The known driver that a library is, by the part of its name before `.so`.
     pub fn of_library(library: &str) -> Option<&'static Self> {
-        let stem = |path: &str| Some(Path::new(path).file_name()?.to_str()?.split(".so").next()?.to_string());
-        KNOWN.iter().find(|known| stem(known.manifests[0]) == stem(library))
+        KNOWN.iter().find(|known| stem(known.manifests[0].trim()) == stem(library))
     }
 }

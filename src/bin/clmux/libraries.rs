@@ -29,9 +29,9 @@ pub fn own_architecture() -> Option<Architecture> {
     Some(object::File::parse(crate::carried::MOCK).ok()?.architecture())
 }
 
-/// Every file that `name` could mean, in the order of search, whatever it is built for.
-pub fn candidates(name: &str) -> Vec<PathBuf> {
-    let mut paths: Vec<PathBuf> = if name.contains('/') {
+/// Every path at which `name` is looked for, in order.
+pub fn places(name: &str) -> Vec<PathBuf> {
+    if name.contains('/') {
         lib_folders().iter().map(|lib| name.replace("${LIB}", lib).replace("$LIB", lib).into()).collect()
     } else {
         let variable = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
@@ -46,8 +46,12 @@ pub fn candidates(name: &str) -> Vec<PathBuf> {
                     .flat_map(|lib| ["/", "/usr/"].map(|root| format!("{root}{lib}/{name}").into())),
             )
             .collect()
-    };
-    let mut seen = std::collections::HashSet::new();
+    }
+}
+
+/// Those of them that are files, whatever they are built for.
+pub fn candidates(name: &str) -> Vec<PathBuf> {
+    let (mut paths, mut seen) = (places(name), std::collections::HashSet::new());
     paths.retain(|path| path.canonicalize().is_ok_and(|real| seen.insert(real)));
     paths
 }
@@ -63,16 +67,11 @@ pub fn find(name: &str) -> Option<PathBuf> {
     usable(name).first()?.canonicalize().ok()
 }
 
-/// Which loader a file is, by the name that it answers with.
-pub fn loader_kind(path: &Path) -> &'static str {
-    let bytes = std::fs::read(path).unwrap_or_default();
-    let marks = [
-        ("The clmux project", "clmux"),
-        ("OCL Icd free software", "ocl-icd"),
-        ("Khronos OpenCL ICD Loader", "Khronos"),
-        ("CLIntercept", "Intercept Layer"),
-        ("OCL_ICD_FILENAMES", "derived from Khronos"),
-    ];
-    let text = String::from_utf8_lossy(&bytes);
-    marks.iter().find(|(mark, _)| text.contains(mark)).map_or("unknown", |(_, kind)| kind)
+/// The part of a library's file name before `.so`, which all its versions share.
+pub fn stem(library: &str) -> Option<&str> {
+    let name = library.rsplit('/').next()?;
+    let is_version = |rest: &str| {
+        rest.is_empty() || rest.starts_with('.') && rest.chars().all(|c| c == '.' || c.is_ascii_digit())
+    };
+    name.rsplit_once(".so").filter(|(_, rest)| is_version(rest)).map(|(stem, _)| stem)
 }

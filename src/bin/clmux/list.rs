@@ -1,6 +1,6 @@
 //! `clmux list`: drivers, platforms, devices and layers, in the order that programs see.
 
-use crate::probe::{Depth, Device, Limit, Platform, Prober, Sight, Verdict};
+use crate::probe::{Depth, Device, Platform, Subject, Survey, Verdict};
 use crate::style::{self, faint, strong};
 use crate::text::shown;
 use anyhow::Result;
@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 /// Show the drivers, platforms, devices and layers that programs see, in their order
 ///
-/// The exit status is 1 if there is no platform.
+/// Beside each device is the driver:index that chooses it in --devices. The exit status is 1 if there is no platform.
 #[derive(Args)]
 #[command(after_help = "Examples:
   clmux list
@@ -21,7 +21,7 @@ pub struct Options {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    limit: Limit,
+    subject: Subject,
     #[command(flatten)]
     view: crate::run::View,
 }
@@ -61,12 +61,12 @@ fn skipped(verdict: &Verdict) -> String {
     )
 }
 
-fn tree(sight: &Sight) -> Vec<String> {
+fn tree(survey: &Survey) -> Vec<String> {
     let mut lines = Vec::new();
     let branches = |is_last| if is_last { ("`- ", "   ") } else { ("+- ", "|  ") };
     let mut index = 0;
-    for platforms in sight.platforms.chunk_by(|a, b| a.driver == b.driver) {
-        let verdict = sight
+    for platforms in survey.platforms.chunk_by(|a, b| a.driver == b.driver) {
+        let verdict = survey
             .report
             .drivers
             .iter()
@@ -90,9 +90,10 @@ fn tree(sight: &Sight) -> Vec<String> {
             for (position, device) in platform.devices.iter().enumerate() {
                 let (branch, twig) = branches(position + 1 == platform.devices.len());
                 lines.push(format!(
-                    "{stem}{branch}Device {position}: {} ({})",
+                    "{stem}{branch}Device {position}: {} ({}){}",
                     strong(shown(&device.name)),
-                    device.device_type
+                    device.device_type,
+                    device.selector.as_ref().map(|term| format!("  {}", shown(term))).unwrap_or_default()
                 ));
                 let facts =
                     [("device version   ", &device.version), ("OpenCL C version ", &device.opencl_c_version)];
@@ -110,7 +111,7 @@ fn tree(sight: &Sight) -> Vec<String> {
             index += 1;
         }
     }
-    for layer in sight.report.layers.iter().rev().filter(|layer| layer.is_loaded()) {
+    for layer in survey.report.layers.iter().rev().filter(|layer| layer.is_loaded()) {
         lines.push(format!(
             "Layer {}: {}  {}",
             strong(shown(&layer.name)),
@@ -119,22 +120,22 @@ fn tree(sight: &Sight) -> Vec<String> {
         ));
     }
     let is_listed = |verdict: &&Verdict| {
-        verdict.is_loaded() && sight.platforms.iter().any(|platform| platform.driver == verdict.name)
+        verdict.is_loaded() && survey.platforms.iter().any(|platform| platform.driver == verdict.name)
     };
-    let unused = sight
+    let unused = survey
         .report
         .drivers
         .iter()
         .filter(|verdict| !is_listed(verdict))
-        .chain(sight.report.layers.iter().filter(|layer| !layer.is_loaded()));
+        .chain(survey.report.layers.iter().filter(|layer| !layer.is_loaded()));
     lines.extend(unused.map(|verdict| faint(format!("Not used: {}", skipped(verdict)))));
-    if sight.platforms.is_empty() {
+    if survey.platforms.is_empty() {
         lines.push(format!("No platform. `{} doctor` says why.", style::own_name()));
     }
     lines
 }
 
-fn as_json(sight: &Sight) -> Value {
+fn as_json(survey: &Survey) -> Value {
     let platform = |platform: &Platform| {
         let mut value = json!(platform);
         for (index, device) in platform.devices.iter().enumerate() {
@@ -142,16 +143,16 @@ fn as_json(sight: &Sight) -> Value {
         }
         value
     };
-    let layers: Vec<_> = sight.report.layers.iter().rev().collect();
-    json!({"platforms": sight.platforms.iter().map(platform).collect::<Vec<_>>(), "drivers": sight.report.drivers, "layers": layers})
+    let layers: Vec<_> = survey.report.layers.iter().rev().collect();
+    json!({"platforms": survey.platforms.iter().map(platform).collect::<Vec<_>>(), "drivers": survey.report.drivers, "layers": layers})
 }
 
 pub fn main(options: Options) -> Result<ExitCode> {
-    let sight = Prober::new(options.limit)?.survey(Depth::List, &options.view.variables()?)?;
+    let survey = options.subject.survey(Depth::List, &options.view.variables()?)?;
     crate::output::print(if options.json {
-        style::json(&as_json(&sight))?
+        style::json(&as_json(&survey))?
     } else {
-        tree(&sight).join("\n")
+        tree(&survey).join("\n")
     })?;
-    Ok(u8::from(sight.platforms.is_empty()).into())
+    Ok(u8::from(survey.platforms.is_empty()).into())
 }

@@ -44,6 +44,11 @@ pub fn quoted(word: impl AsRef<OsStr>) -> String {
     }
 }
 
+/// A driver's name as a term of a selection: any character with a meaning there stands for itself by `?`.
+pub fn term(name: &str) -> String {
+    name.replace([',', '*', '(', ')', '!', ' ', ':'], "?")
+}
+
 /// This command, as the user typed it.
 pub fn own_name() -> String {
     quoted(std::env::args_os().next().unwrap_or("clmux".into()))

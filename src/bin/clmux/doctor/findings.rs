@@ -1,6 +1,10 @@
 //! What the doctor finds, and how it is printed. The JSON has the same members as these structs.
 
-use crate::probe::{Folder, Platform, Verdict};
+use super::fixes::Named;
+use super::loader::Loader;
+use super::trial::{Content, Entry};
+use crate::manifest;
+use crate::probe::{Death, Folder, Platform, Verdict};
 use crate::style::{self, faint, strong};
 use crate::text::shown;
 use serde::Serialize;
@@ -40,6 +44,10 @@ impl Finding {
         Self { level: Level::Ok, ..Self::problem(kind, message) }
     }
 
+    pub fn death(death: &Death, message: String) -> Self {
+        Self::problem(if death.is_hang { "hang" } else { "crash" }, message)
+    }
+
     pub fn fixed_by(self, command: impl Into<String>) -> Self {
         Self { fix: Some(command.into()), ..self }
     }
@@ -51,31 +59,54 @@ impl Finding {
 
 /// A manifest, or a library named in a variable.
 #[derive(Serialize)]
-pub struct Patient {
+pub struct Driver {
     #[serde(flatten)]
     pub verdict: Verdict,
+    /// What it has by itself under clmux.
     pub platforms: Vec<Platform>,
     pub findings: Vec<Finding>,
+    /// Whether it crashes or hangs programs.
+    #[serde(skip)]
+    pub is_fatal: bool,
+    /// Whether it fails under the programs' loader, though not under clmux.
+    #[serde(skip)]
+    pub is_lost: bool,
 }
 
-impl Patient {
-    /// One that does not load, for the reason that `explain` gives.
-    pub fn new(verdict: Verdict, explain: fn(&Verdict) -> Finding) -> Self {
-        Self { findings: vec![explain(&verdict)], verdict, platforms: Vec::new() }
+impl Driver {
+    pub fn new(findings: Vec<Finding>, verdict: Verdict, platforms: Vec<Platform>) -> Self {
+        Self { verdict, platforms, findings, is_fatal: false, is_lost: false }
+    }
+
+    /// Whether programs load it and live. One that has no hardware is loaded all the same.
+    pub fn is_usable(&self) -> bool {
+        !self.is_fatal
+            && !self.is_lost
+            && (self.verdict.outcome == "no-platform" || !self.platforms.is_empty())
     }
 
     pub fn has_working_device(&self) -> bool {
-        self.platforms
-            .iter()
-            .flat_map(|platform| &platform.devices)
-            .any(|device| device.kernel == Some(Ok(())))
+        !self.is_lost && self.platforms.iter().any(|platform| platform.working_devices() > 0)
     }
-}
 
-#[derive(Serialize)]
-pub struct Loader {
-    pub path: String,
-    pub kind: &'static str,
+    /// Its name and its library. The manifest has the library's own bytes, which the verdict has only as text.
+    pub fn named(&self) -> Named {
+        let exact = self.verdict.manifest.as_ref().and_then(|path| manifest::read(path.as_ref()).ok());
+        (self.verdict.name.clone(), exact.unwrap_or(self.verdict.library.clone().unwrap_or_default().into()))
+    }
+
+    /// For a trial with a correct manifest.
+    pub fn clean_entry(&self) -> Entry {
+        Entry::library(&self.verdict.name, self.named().1)
+    }
+
+    /// For a trial with the manifest as it is.
+    pub fn entry(&self) -> Entry {
+        match self.verdict.manifest.as_ref().filter(|path| crate::files::exists(path.as_ref())) {
+            Some(path) => Entry { name: self.verdict.name.clone(), content: Content::Manifest(path.into()) },
+            None => self.clean_entry(),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -85,7 +116,11 @@ pub struct Diagnosis {
     pub loaders: Vec<Loader>,
     pub folders: Vec<Folder>,
     pub variables: BTreeMap<String, String>,
-    pub drivers: Vec<Patient>,
+    /// What programs get, in their order.
+    pub platforms: Vec<Platform>,
+    /// Or how they end.
+    pub failure: Option<String>,
+    pub drivers: Vec<Driver>,
     /// What is not about one manifest.
     pub findings: Vec<Finding>,
 }
@@ -139,6 +174,19 @@ impl fmt::Display for Diagnosis {
         self.variables
             .iter()
             .try_for_each(|(name, value)| writeln!(out, "  {}={}", shown(name), shown(value)))?;
+        writeln!(out, "{}", strong("Platforms that programs get"))?;
+        for platform in &self.platforms {
+            let devices = match platform.devices.len() {
+                1 => "1 device".into(),
+                count => format!("{count} devices"),
+            };
+            writeln!(out, "  {} ({devices})", shown(&platform.name))?;
+        }
+        match &self.failure {
+            Some(failure) => writeln!(out, "  none: a test program {}", shown(failure))?,
+            None if self.platforms.is_empty() => writeln!(out, "  none")?,
+            None => {}
+        }
         for driver in &self.drivers {
             writeln!(
                 out,

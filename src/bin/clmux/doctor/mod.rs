@@ -1,158 +1,276 @@
-//! `clmux doctor`: a verdict for each manifest, with the cause and the cure.
+//! `clmux doctor`: what programs get, and a verdict for each manifest, with the cause and the cure.
+//!
+//! The loader that programs get says what happens, and tries each fix. clmux, standing in for it, says why.
 
+mod access;
 mod alone;
+mod devices;
 mod findings;
+mod fixes;
+mod loader;
+mod nearby;
 mod opening;
+mod programs;
 mod surroundings;
 mod together;
+mod trial;
+mod unseen;
 
 use crate::pattern::{self, Selection};
-use crate::probe::{Depth, Limit, Prober, Sight, Verdict};
+use crate::probe::{Depth, Prober, Report, Subject, Survey, Through, Verdict};
 use crate::run::Variables;
-use crate::{settings, style};
+use crate::settings;
+use crate::style;
 use anyhow::Result;
 use clap::Args;
-use findings::{Diagnosis, Finding, Level, Patient};
-use itertools::Itertools;
+use findings::{Diagnosis, Driver, Finding, Level};
+use loader::{Loader, Rules};
 use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Mutex;
 
 /// Find out why a platform or a device is missing or broken, and how to fix it
 ///
-/// Each driver is tried in a child process with a time limit, then all of them together. The exit status is 0 if a device works and nothing is broken, and 1 otherwise.
+/// The loader that programs get is tried in a child process with a time limit, and so is each driver by itself. The exit status is 0 if a device works and nothing is broken, and 1 otherwise.
 #[derive(Args)]
 #[command(after_help = "Examples:
   clmux doctor
+  clmux doctor -- python -c 'import pyopencl; pyopencl.get_platforms()'
   clmux doctor --json | jq '.drivers[].findings[] | select(.level == \"problem\")'")]
 pub struct Options {
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    limit: Limit,
+    subject: Subject,
 }
 
-struct Doctor {
-    prober: Prober,
-    shows_progress: bool,
+/// Examines the machine as one loader sees it.
+#[derive(Clone)]
+struct Doctor<'a> {
+    prober: &'a Prober,
+    rules: Rules,
+    through: Through,
+    /// The folder that the loader reads when no variable says otherwise.
+    own_folder: Option<PathBuf>,
 }
 
-/// A driver's name as a term of a selection: any character with a meaning there stands for itself by `?`.
-fn term(name: &str) -> String {
-    name.replace([',', '*', '(', ')', '!', ' ', ':'], "?")
+fn progress(text: &str) {
+    if std::io::stderr().is_terminal() {
+        crate::output::progress(text);
+    }
 }
 
-impl Doctor {
-    fn progress(&self, text: &str) {
-        if self.shows_progress {
-            crate::output::progress(text);
-        }
+/// Runs `examine` on each item, as many at once as there are processors.
+fn in_parallel<T: Send, R: Send>(items: Vec<T>, examine: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    let queue = Mutex::new(items.into_iter().enumerate());
+    let work = || {
+        std::iter::from_fn(|| queue.lock().ok()?.next())
+            .map(|(index, item)| (index, examine(item)))
+            .collect::<Vec<_>>()
+    };
+    let mut results: Vec<_> = std::thread::scope(|scope| {
+        let count = std::thread::available_parallelism().map_or(2, usize::from).min(8);
+        let workers: Vec<_> = (0..count).map(|_| scope.spawn(work)).collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    });
+    results.sort_by_key(|result| result.0);
+    results.into_iter().map(|result| result.1).collect()
+}
+
+fn usable(drivers: &[Driver]) -> Vec<&Driver> {
+    drivers.iter().filter(|driver| driver.is_usable()).collect()
+}
+
+impl Doctor<'_> {
+    /// The same machine as `clmux run` shows it.
+    fn under_clmux(&self) -> Self {
+        Self { rules: Rules::Clmux, through: Through::Clmux, ..self.clone() }
     }
 
-    /// Probes these drivers, in this order, with no layer and every device unless `more` says otherwise.
-    fn look(&self, depth: Depth, drivers: &[&str], more: Variables) -> Result<Sight> {
-        let terms = if drivers.is_empty() {
-            "!*".into()
-        } else {
-            drivers.iter().map(|name| term(name)).collect::<Vec<_>>().join(",")
+    /// A driver's place in `CLMUX_DRIVERS`, if this loader obeys that, or `None` if it is dropped.
+    fn rank(&self, verdict: &Verdict) -> Option<usize> {
+        let list = settings::CLMUX_DRIVERS.text().filter(|_| self.rules == Rules::Clmux);
+        Selection::parse(&list.unwrap_or_default()).rank(|term| pattern::matches(term, &verdict.name))
+    }
+
+    /// Whether the loader opens the library of an entry in the census.
+    fn would_open(&self, verdict: &Verdict) -> bool {
+        verdict.outcome == "deselected" && self.rank(verdict).is_some()
+    }
+
+    /// The folders and manifests that the loader reads. With every driver dropped, nobody's code runs.
+    fn census(&self, variables: Variables) -> Result<Report> {
+        let survey = self.ask_clmux(Depth::List, "!*", variables)?;
+        if let Some(death) = survey.death {
+            anyhow::bail!("clmux itself {}: {}", death.text, survey.output.trim());
+        }
+        let mut report = survey.report;
+        report.folders.retain(|folder| !Rules::is_stand_in(&folder.path));
+        report.drivers.sort_by_key(|verdict| self.rank(verdict).unwrap_or(usize::MAX));
+        Ok(report)
+    }
+
+    fn examine_all(&self, verdicts: Vec<Verdict>) -> Result<Vec<Driver>> {
+        let mut drivers = in_parallel(verdicts, |verdict| self.examine(verdict))?;
+        self.mark_duplicates(&mut drivers);
+        Ok(drivers)
+    }
+
+    /// Examines the drivers in one process. `seen` is what programs get.
+    fn examine_together(&self, drivers: &[Driver], seen: &Survey) -> Result<Vec<Finding>> {
+        let (all, is_short) = (usable(drivers), trial::shortfall(&usable(drivers), seen).is_some());
+        if is_short && let Some(clash) = self.clash(&all)? {
+            return Ok(vec![clash]);
+        }
+        let message = format!("the {} drivers that load also work together", all.len());
+        let mut findings = Vec::from_iter((all.len() > 1).then(|| Finding::ok("together", message)));
+        findings.extend(self.layers(&all)?);
+        let is_explained = findings.iter().any(|finding| finding.level == Level::Problem)
+            || seen.death.is_some() && drivers.iter().any(|driver| driver.is_fatal);
+        if !is_explained && let Some(symptom) = trial::shortfall(&all, seen) {
+            let message =
+                format!("the drivers work when the doctor lists them, but as programs get them, {symptom}");
+            findings = vec![Finding::problem("programs", message).with_details(&seen.output)];
+        }
+        findings.extend(self.selection(&all)?);
+        Ok(findings)
+    }
+
+    /// Adds what only `clmux run` has, lacks or suffers from, where programs get another loader.
+    fn examine_clmux_run(&self, census: Vec<Verdict>, drivers: &mut Vec<Driver>) -> Result<Vec<Finding>> {
+        let (clmux, loader) = (self.under_clmux(), self.rules.name());
+        let (mut shared, mut own) = (Vec::new(), Vec::new());
+        for verdict in census {
+            match drivers.iter().position(|driver| driver.verdict.has_source_of(&verdict)) {
+                Some(index) if clmux.would_open(&verdict) => shared.push(index),
+                Some(index) if matches!(&*verdict.outcome, "replaced" | "deselected") => {
+                    let reason = verdict.reason.unwrap_or_default();
+                    let message = format!("only clmux leaves this driver out ({reason}); {loader} does not");
+                    drivers[index].findings.push(Finding::remark("only-clmux", message));
+                }
+                Some(_) => {}
+                None => own.push(verdict),
+            }
+        }
+        let mut own = clmux.examine_all(own)?;
+        let misread = self.misread_variable(&usable(&own), &usable(drivers))?;
+        for driver in own.iter_mut().filter(|driver| driver.verdict.library.is_some() && misread.is_none()) {
+            let finding = self.not_read(driver, &usable(drivers))?;
+            driver.findings.push(finding);
+        }
+        let shared = shared.iter().map(|index| &drivers[*index]).filter(|driver| driver.is_usable());
+        let all: Vec<&Driver> = shared.chain(usable(&own)).collect();
+        let differs = !usable(&own).is_empty() || settings::CLMUX_ISOLATE.raw().is_some();
+        let clash = if differs { clmux.clash(&all)? } else { None };
+        let faults = clash.into_iter().chain(clmux.selection(&all)?);
+        let faults =
+            faults.map(|fault| Finding { message: format!("under `clmux run`, {}", fault.message), ..fault });
+        let findings = misread.into_iter().chain(faults).collect();
+        drivers.extend(own);
+        Ok(findings)
+    }
+
+    /// Examines every manifest, and gives the findings about the whole machine too.
+    fn examine_machine(&self, census: &Report, seen: &Survey) -> Result<(Vec<Driver>, Vec<Finding>)> {
+        let mut read =
+            if self.rules == Rules::Clmux { census.clone() } else { self.census(Variables::new())? };
+        if let Some((setting, _)) = self.rules.misread_variable() {
+            read.folders.clear();
+            read.drivers.retain(|verdict| verdict.variable.as_ref().is_some_and(|name| name != setting.name));
+        }
+        let doctor = Self {
+            own_folder: read.folders.first().map(|folder| folder.path.clone().into()),
+            ..self.clone()
         };
-        let quiet = [
-            &settings::CLMUX_DEVICES,
-            &settings::CLMUX_TRACE,
-            &settings::CLMUX_LOG,
-            &settings::OCL_ICD_DEBUG,
-            &settings::OCL_ICD_ENABLE_TRACE,
-            &settings::OPENCL_LAYERS,
-        ];
-        let mut variables: Variables = quiet.map(|setting| (setting.name, "".into())).into();
-        variables.extend([
-            (settings::OPENCL_LAYER_PATH.name, "/dev/null".into()),
-            (settings::CLMUX_DRIVERS.name, terms.into()),
-        ]);
-        variables.extend(more);
-        self.prober.look(depth, &variables)
-    }
-
-    /// Runs `examine` on each item, as many at once as there are processors.
-    fn each<T: Send, R: Send>(items: Vec<T>, examine: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
-        let queue = Mutex::new(items.into_iter().enumerate());
-        let work = || {
-            std::iter::from_fn(|| queue.lock().ok()?.next())
-                .map(|(index, item)| (index, examine(item)))
-                .collect::<Vec<_>>()
-        };
-        let results: Vec<_> = std::thread::scope(|scope| {
-            let count = std::thread::available_parallelism().map_or(2, usize::from).min(8);
-            let workers: Vec<_> = (0..count).map(|_| scope.spawn(work)).collect();
-            workers
-                .into_iter()
-                .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
-        });
-        results.into_iter().sorted_by_cached_key(|result| result.0).map(|result| result.1).collect()
-    }
-
-    fn diagnose(&self) -> Result<Diagnosis> {
-        // With every driver dropped, the library lists the manifests and runs nobody's code.
-        let census = self.look(Depth::List, &[], Vec::new())?;
-        if let Some(death) = census.death {
-            anyhow::bail!("the loader itself {}: {}", death.text, census.output.trim());
+        let mut drivers = doctor.examine_all(read.drivers)?;
+        doctor.compare(&mut drivers, seen)?;
+        let mut findings = doctor.examine_together(&drivers, seen)?;
+        findings.extend(surroundings::namesakes(&usable(&drivers)));
+        for folder in &census.folders {
+            let is_read = read.folders.iter().any(|other| other.path == folder.path);
+            let reader = if is_read { doctor.clone() } else { doctor.under_clmux() };
+            findings.extend(reader.near_misses(Path::new(&folder.path), &usable(&drivers))?);
+            findings.extend(surroundings::closed_folder(folder));
         }
-        let selection = Selection::parse(&settings::CLMUX_DRIVERS.text().unwrap_or_default());
-        let rank = |verdict: &Verdict| selection.rank(|term| pattern::matches(term, &verdict.name));
-        let verdicts = census
-            .report
-            .drivers
-            .iter()
-            .cloned()
-            .sorted_by_cached_key(|verdict| rank(verdict).unwrap_or(usize::MAX))
-            .collect_vec();
-        let mut drivers = Self::each(verdicts, |verdict| {
-            let is_candidate = verdict.outcome == "deselected" && rank(&verdict).is_some();
-            if is_candidate { self.examine(verdict) } else { Ok(Patient::new(verdict, opening::explain)) }
-        })?;
-        alone::mark_duplicates(&mut drivers);
-
-        let mut findings = self.examine_together(&drivers)?;
-        findings.extend(self.unregistered(&drivers)?);
-        findings.extend(surroundings::near_misses(&census.report.folders));
-        let loaders = surroundings::loaders();
-        findings.extend(surroundings::about_loader(&loaders));
-        if !drivers.iter().any(Patient::has_working_device) {
-            let cause = if drivers.is_empty() {
-                "no driver is registered, so clGetPlatformIDs returns -1001"
-            } else {
-                "no device runs a kernel"
-            };
-            let is_curable = findings
-                .iter()
-                .chain(drivers.iter().flat_map(|driver| &driver.findings))
-                .any(|finding| finding.fix.is_some() && finding.kind != "other-loader");
-            let fix = (!is_curable)
-                .then(|| "sudo apt install pocl-opencl-icd   # a CPU driver; or your GPU vendor's".into());
-            findings.push(Finding { fix, ..Finding::problem("no-device", cause) });
+        let count = drivers.len();
+        if self.rules != Rules::Clmux {
+            findings.extend(doctor.examine_clmux_run(census.drivers.clone(), &mut drivers)?);
         }
-        let is_healthy = !findings
-            .iter()
-            .chain(drivers.iter().flat_map(|driver| &driver.findings))
-            .any(|finding| finding.level == Level::Problem);
-        Ok(Diagnosis {
-            healthy: is_healthy,
-            loaders,
-            folders: census.report.folders,
-            variables: surroundings::variables(),
-            drivers,
-            findings,
-        })
+        let (read, others) = drivers.split_at(count);
+        findings.extend(doctor.unseen(read, others)?);
+        Ok((drivers, findings))
     }
+}
+
+/// Says so if programs are left with no device that works.
+fn no_device(drivers: &[Driver], findings: &[Finding], seen: &Survey) -> Option<Finding> {
+    let works = match seen.death {
+        Some(_) => drivers.iter().any(Driver::has_working_device),
+        None => seen.devices().any(|device| device.works()),
+    };
+    let is_hidden =
+        findings.iter().any(|finding| matches!(finding.kind, "hidden" | "variable" | "unreadable"));
+    let cause = match seen.status {
+        Some(status) if drivers.is_empty() && !is_hidden => {
+            format!("no driver is registered, so clGetPlatformIDs returns {status}")
+        }
+        Some(status) => format!("programs get no device, because clGetPlatformIDs returns {status}"),
+        None => "no device runs a kernel".into(),
+    };
+    let mut all = findings.iter().chain(drivers.iter().flat_map(|driver| &driver.findings));
+    let is_curable = all.any(|finding| finding.fix.is_some());
+    let fix = (!is_curable)
+        .then(|| "sudo apt install pocl-opencl-icd   # a CPU driver; or your GPU vendor's".into());
+    (!works).then(|| Finding { fix, ..Finding::problem("no-device", cause) })
+}
+
+fn diagnose(subject: &Subject) -> Result<Diagnosis> {
+    let prober = subject.prober(&Variables::new())?;
+    let loaders = match prober.programs_loader() {
+        Some(path) => vec![Loader::at(path.into())],
+        None => Loader::installed(),
+    };
+    let prober = prober.with_loader(loaders.first().map(|loader| loader.path.clone()));
+    let clmux = Doctor { prober: &prober, rules: Rules::Clmux, through: Through::Clmux, own_folder: None };
+    let as_it_is = |through| prober.look(through, Depth::Kernels, &trial::quiet());
+
+    progress("Trying the loader that programs get...");
+    let seen = as_it_is(if loaders.is_empty() { Through::Clmux } else { Through::OwnLoader })?;
+    let census = clmux.census(Variables::new())?;
+    let (drivers, mut findings) = match loaders.first() {
+        Some(loader) if loader.rules == Rules::Unknown || !seen.has_opened_loader => {
+            let (drivers, findings) = clmux.examine_machine(&census, &as_it_is(Through::Clmux)?)?;
+            (drivers, [findings, vec![loader::untried(&seen)]].concat())
+        }
+        Some(loader) => Doctor { rules: loader.rules, through: Through::OwnLoader, ..clmux }
+            .examine_machine(&census, &seen)?,
+        None => clmux.examine_machine(&census, &seen)?,
+    };
+    findings.extend(no_device(&drivers, &findings, &seen));
+    findings.extend(surroundings::conda(loaders.first()));
+    findings.extend(loader::about(loaders.first()));
+
+    let mut all = findings.iter().chain(drivers.iter().flat_map(|driver| &driver.findings));
+    Ok(Diagnosis {
+        healthy: all.all(|finding| finding.level != Level::Problem),
+        loaders,
+        folders: census.folders,
+        variables: surroundings::variables(),
+        platforms: if seen.death.is_some() { Vec::new() } else { seen.platforms },
+        failure: seen.death.map(|death| death.text),
+        drivers,
+        findings,
+    })
 }
 
 pub fn main(options: Options) -> Result<ExitCode> {
-    let doctor =
-        Doctor { prober: Prober::new(options.limit)?, shows_progress: std::io::stderr().is_terminal() };
-    let diagnosis = doctor.diagnose();
-    doctor.progress("");
+    let diagnosis = diagnose(&options.subject);
+    progress("");
     let diagnosis = diagnosis?;
     crate::output::print(if options.json { style::json(&diagnosis)? } else { diagnosis.to_string() })?;
     Ok(u8::from(!diagnosis.healthy).into())

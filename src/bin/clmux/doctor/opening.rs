@@ -1,161 +1,124 @@
 //! Why a manifest's driver does not load, in plain words.
 
 use super::findings::Finding;
-use crate::known::Known;
+use super::trial::Entry;
+use super::{Doctor, access, fixes, nearby};
 use crate::libraries;
 use crate::probe::Verdict;
-use crate::style::{own_name, quoted};
-use crate::{folders, settings};
+use crate::run::Variables;
+use crate::style::quoted;
+use anyhow::Result;
+use std::ffi::OsStr;
 use std::path::Path;
 
-/// The command that keeps a driver from being loaded.
-pub fn switch_off(verdict: &Verdict) -> String {
-    let manifest = verdict.manifest.as_deref().map(Path::new);
-    let is_in_default_folder = |path: &&Path| {
-        folders::user_vendors()
-            .into_iter()
-            .chain(folders::system_vendors())
-            .any(|folder| Some(&*folder) == path.parent())
-    };
-    match manifest
-        .filter(is_in_default_folder)
-        .filter(|_| settings::OCL_ICD_VENDORS.raw().is_none())
-        .and_then(Path::file_stem)
-    {
-        Some(name) => format!(
-            "{} drivers disable {}{}",
-            own_name(),
-            if verdict.name.starts_with('-') { "-- " } else { "" },
-            quoted(name)
-        ),
-        None if verdict.library.is_some() => {
-            let terms = settings::CLMUX_DRIVERS
-                .text()
-                .into_iter()
-                .chain([format!("!{}", super::term(&verdict.name))]);
-            format!("export CLMUX_DRIVERS={}", quoted(terms.collect::<Vec<_>>().join(",")))
+/// What keeps this user from a library, if it is a permission.
+fn unreadable_library(library: &str) -> Option<Finding> {
+    libraries::places(library).iter().find_map(|path| access::unreadable("the library", path))
+}
+
+impl Doctor<'_> {
+    /// The command that puts `entry` at the front of a `:` list, if the driver loads that way.
+    fn in_front(&self, verdict: &Verdict, variable: &'static str, entry: &Path) -> Result<Option<String>> {
+        let rest = std::env::var_os(variable).filter(|rest| !rest.is_empty());
+        let value =
+            [entry.as_os_str()].into_iter().chain(rest.as_deref()).collect::<Vec<_>>().join(OsStr::new(":"));
+        let driver = Entry::library(&verdict.name, verdict.library.as_deref().unwrap_or_default());
+        let command = fixes::export(variable, entry) + &format!("${{{variable}:+:${variable}}}");
+        Ok(self.loads(driver, vec![(variable, value)])?.then_some(command))
+    }
+
+    fn missing_dependency(&self, verdict: &Verdict, library: &Path, missing: &str) -> Result<Finding> {
+        let fix = match library.parent().filter(|folder| folder.join(missing).exists()) {
+            Some(folder) => self.in_front(verdict, "LD_LIBRARY_PATH", folder)?,
+            None => None,
+        };
+        let fix =
+            fix.unwrap_or(format!("apt-file search {}   # names the package to install", quoted(missing)));
+        let message = format!("the driver needs {missing}, which the dynamic linker cannot find");
+        Ok(Finding::problem("missing-dependency", message).fixed_by(fix))
+    }
+
+    fn missing_library(&self, verdict: &Verdict, library: &str) -> Result<Finding> {
+        // The dynamic linker passes over a library for another processor as if it were not there.
+        let other = libraries::candidates(library).iter().find_map(|path| libraries::architecture(path));
+        if let Some((other, own)) = other.zip(libraries::own_architecture()) {
+            let message = format!(
+                "the library is for another architecture: it is built for {other:?}, and this machine is {own:?}"
+            );
+            return Ok(Finding::problem("wrong-architecture", message).fixed_by(self.switch_off(verdict)));
         }
-        None => format!("mv -n -- {0} {0}.disabled", quoted(manifest.unwrap_or(Path::new("")))),
+        let how =
+            if library.contains('/') { "does not exist" } else { "is not on the dynamic linker's path" };
+        for found in nearby::libraries(library, verdict.manifest.as_deref().map(Path::new)) {
+            if self.loads(Entry::library(&verdict.name, &found), Variables::new())? {
+                let message = format!("the library {library} {how}, but {} works", found.display());
+                let fix = self.point_to(verdict, found.as_os_str());
+                return Ok(Finding { fix, ..Finding::problem("missing-library", message) });
+            }
+        }
+        let message = format!("the library {library} {how}; install the driver again, or drop it");
+        Ok(Finding::problem("missing-library", message).fixed_by(self.switch_off(verdict)))
     }
-}
 
-/// The command that registers `library` under `name`.
-pub fn register(name: &str, library: &str) -> String {
-    match settings::OCL_ICD_VENDORS.text() {
-        Some(vendors) => format!("export OCL_ICD_VENDORS={}", quoted(format!("{vendors}:{library}"))),
-        None => format!("{} drivers add {} --name={}", own_name(), quoted(library), quoted(name)),
-    }
-}
-
-/// The library, or one that it needs, is not found.
-fn not_found(verdict: &Verdict, missing: &str) -> Finding {
-    let library = verdict.library.as_deref().unwrap_or_default();
-    if let Some(own) = libraries::find(library) {
-        let beside = own.parent().filter(|folder| folder.join(missing).exists());
-        let fix = beside.map_or(
-            format!("apt-file search {}   # names the package to install", quoted(missing)),
-            |folder| {
-                format!("export LD_LIBRARY_PATH={}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}", quoted(folder))
-            },
-        );
-        return Finding::problem(
-            "missing-dependency",
-            format!("the driver needs {missing}, which the dynamic linker cannot find"),
-        )
-        .fixed_by(fix);
-    }
-    // The dynamic linker passes over a library for another processor as if it were not there.
-    if let Some((other, own)) = libraries::candidates(library)
-        .iter()
-        .find_map(|path| libraries::architecture(path))
-        .zip(libraries::own_architecture())
-    {
-        return Finding::problem("wrong-architecture", format!("the library is for another architecture: it is built for {other:?}, and this machine is {own:?}")).fixed_by(switch_off(verdict));
-    }
-    let message = format!("the library {library} does not exist");
-    match Known::of_library(library).and_then(Known::installed) {
-        Some(found) => Finding::problem("missing-library", format!("{message}, but {found} does"))
-            .fixed_by(register(&verdict.name, &found)),
-        None => Finding::problem(
-            "missing-library",
-            format!("{message}; install the driver again, or drop its manifest"),
-        )
-        .fixed_by(switch_off(verdict)),
-    }
-}
-
-/// Reads the dynamic linker's message.
-fn cannot_open(verdict: &Verdict, message: &str) -> Finding {
-    let too_old = message
-        .split_once(": version `")
-        .and_then(|(file, rest)| Some((file, rest.split_once("' not found")?.0)));
-    let finding = if message.contains("wrong ELF class") {
-        return Finding::remark(
-            "other-word-size",
-            format!(
-                "this driver is for {}-bit programs, which can still use it",
-                if usize::BITS == 64 { 32 } else { 64 }
-            ),
-        );
-    } else if let Some((file, version)) = too_old {
-        let name = Path::new(file).file_name().unwrap_or_default();
+    /// `file` lacks the symbol version that the driver needs.
+    fn too_old(&self, verdict: &Verdict, file: &Path, version: &str) -> Result<Finding> {
+        let (name, is_glibc) = (file.file_name().unwrap_or_default(), version.starts_with("GLIBC_"));
         let own = verdict.library.as_deref().and_then(libraries::find);
-        let bundled = own.and_then(|own| Some(own.parent()?.join(name))).filter(|path| {
-            path.exists()
-                && !version.starts_with("GLIBC_")
-                && path.canonicalize().ok() != Path::new(file).canonicalize().ok()
-        });
-        let what = if version.starts_with("GLIBC_") { "glibc".into() } else { name.to_string_lossy() };
-        let problem = Finding::problem(
-            "runtime-too-old",
-            format!(
-                "this machine's {what} is too old: the driver needs {version}; use a build of the driver for this system, or a newer system"
-            ),
+        let bundled = own.map(|own| own.with_file_name(name)).filter(|path| path.exists() && !is_glibc);
+        let fix = bundled.map(|path| self.in_front(verdict, "LD_PRELOAD", &path)).transpose()?.flatten();
+        let what = if is_glibc { "glibc".into() } else { name.to_string_lossy() };
+        let message = format!(
+            "this machine's {what} is too old: the driver needs {version}; use a build of the driver for this system, or a newer system"
         );
-        problem.fixed_by(
-            bundled.map_or(switch_off(verdict), |path| format!("export LD_PRELOAD={}", quoted(path))),
-        )
-    } else if let Some(missing) =
-        message.strip_suffix(": cannot open shared object file: No such file or directory")
-    {
-        not_found(verdict, missing)
-    } else if let Some(file) = message.strip_suffix(": cannot open shared object file: Permission denied") {
-        Finding::problem("unreadable", "you may not read the driver's library")
-            .fixed_by(format!("sudo chmod a+r {}", quoted(file)))
-    } else {
-        Finding::problem(
-            "cannot-open",
-            "the library is damaged, or does not fit the libraries that it needs; install the driver again",
-        )
-        .fixed_by(switch_off(verdict))
-    };
-    finding.with_details(message)
-}
+        Ok(Finding::problem("runtime-too-old", message).fixed_by(fix.unwrap_or(self.switch_off(verdict))))
+    }
 
-pub fn explain(verdict: &Verdict) -> Finding {
-    let reason = verdict.reason.clone().unwrap_or_default();
-    let manifest = quoted(verdict.manifest.as_deref().unwrap_or_default());
-    match verdict.outcome.as_str() {
-        "off" => Finding::remark("off", reason),
-        "replaced" => Finding::remark("replaced", reason),
-        "deselected" => Finding::remark("deselected", reason),
-        "duplicate" => Finding::remark("duplicate", reason),
-        "cannot-open" => cannot_open(verdict, reason.trim_start_matches("dlopen failed: ")),
-        "foreign-owner" => Finding::problem("foreign-owner", format!("{reason}, so it is not trusted"))
-            .fixed_by(r#"export HOME="$(getent passwd "$(id -u)" | cut -d: -f6)" XDG_CONFIG_HOME="#),
-        "unreadable" if reason.contains("Permission denied") => {
-            Finding::problem("unreadable", format!("the manifest {reason}"))
-                .fixed_by(format!("sudo chmod a+r {manifest}"))
-        }
-        "unreadable" | "bad-manifest" => {
-            Finding::problem("bad-manifest", format!("the manifest is not usable: {reason}"))
-                .fixed_by(switch_off(verdict))
-        }
-        "loader" | "not-a-driver" => {
-            Finding::problem("not-a-driver", format!("the manifest does not name a driver: {reason}"))
-                .fixed_by(switch_off(verdict))
-        }
-        _ => Finding::problem("start-failed", format!("the driver does not start: {reason}"))
-            .fixed_by(switch_off(verdict)),
+    /// Reads the dynamic linker's message.
+    fn cannot_open(&self, verdict: &Verdict, message: &str) -> Result<Finding> {
+        let library = verdict.library.as_deref().unwrap_or_default();
+        let too_old = message
+            .split_once(": version `")
+            .and_then(|(file, rest)| Some((file, rest.split_once("' not found")?.0)));
+        let not_opened = message.split_once(": cannot open shared object file: ");
+        let finding = if message.contains("wrong ELF class") {
+            let bits = if usize::BITS == 64 { 32 } else { 64 };
+            let message = format!("this driver is for {bits}-bit programs, which can still use it");
+            return Ok(Finding::remark("other-word-size", message));
+        } else if let Some((file, version)) = too_old {
+            self.too_old(verdict, Path::new(file), version)?
+        } else if let Some((file, "Permission denied")) = not_opened {
+            unreadable_library(file)
+                .unwrap_or(Finding::problem("unreadable", format!("you may not read {file}")))
+        } else if let Some((file, "No such file or directory")) = not_opened {
+            match libraries::find(library) {
+                Some(own) => self.missing_dependency(verdict, &own, file)?,
+                None => self.missing_library(verdict, library)?,
+            }
+        } else {
+            let message = "the library is damaged, or does not fit the libraries that it needs; install the driver again";
+            Finding::problem("cannot-open", message).fixed_by(self.switch_off(verdict))
+        };
+        Ok(finding.with_details(message))
+    }
+
+    pub(super) fn why_not_loaded(&self, verdict: &Verdict) -> Result<Finding> {
+        let reason = verdict.reason.clone().unwrap_or_default();
+        let broken = |kind, what| {
+            Finding::problem(kind, format!("{what}: {reason}")).fixed_by(self.switch_off(verdict))
+        };
+        let closed = || access::unreadable("the manifest", Path::new(verdict.manifest.as_ref()?));
+        Ok(match verdict.outcome.as_str() {
+            "off" => Finding::remark("off", reason),
+            "replaced" => Finding::remark("replaced", reason),
+            "deselected" => Finding::remark("deselected", reason),
+            "duplicate" => Finding::remark("duplicate", reason),
+            "cannot-open" => self.cannot_open(verdict, reason.trim_start_matches("dlopen failed: "))?,
+            "foreign-owner" => Finding::problem("foreign-owner", format!("{reason}, so it is not trusted"))
+                .fixed_by(r#"export HOME="$(getent passwd "$(id -u)" | cut -d: -f6)" XDG_CONFIG_HOME="#),
+            "unreadable" => closed().unwrap_or(broken("bad-manifest", "the manifest is not usable")),
+            "bad-manifest" => broken("bad-manifest", "the manifest is not usable"),
+            "loader" | "not-a-driver" => broken("not-a-driver", "the manifest does not name a driver"),
+            _ => broken("start-failed", "the driver does not start"),
+        })
     }
 }

@@ -1,41 +1,15 @@
-//! What the doctor can see without running a driver: loaders, variables and stray files.
+//! What the doctor can see without running anything more: variables, folders, conda and names.
 
-use super::findings::{Finding, Loader};
+use super::access;
+use super::findings::{Driver, Finding};
+use super::loader::Loader;
+use crate::carried;
+use crate::folders;
 use crate::probe::Folder;
-use crate::style::{own_name, quoted};
-use crate::{carried, folders, libraries, manifest, settings};
-use itertools::Itertools;
+use crate::style::own_name;
+use crate::{settings, text};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-
-pub fn loaders() -> Vec<Loader> {
-    let preloads = std::env::var("LD_PRELOAD").unwrap_or_default();
-    let preloaded =
-        preloads.split([':', ' ']).filter(|entry| entry.contains("libOpenCL")).flat_map(libraries::usable);
-    let mut seen = std::collections::HashSet::new();
-    let paths = preloaded
-        .chain(libraries::usable(carried::SONAME))
-        .filter(|path| seen.insert(path.canonicalize().ok()));
-    paths
-        .map(|path| Loader { kind: libraries::loader_kind(&path), path: path.display().to_string() })
-        .collect()
-}
-
-/// The doctor uses clmux's rules, which programs follow only if they get clmux.
-pub fn about_loader(loaders: &[Loader]) -> Option<Finding> {
-    let message = match loaders.first() {
-        Some(loader) if loader.kind == "clmux" => return None,
-        Some(loader) => format!(
-            "programs get another loader ({}), which ignores CLMUX_ variables and the per-user folder",
-            loader.kind
-        ),
-        None => format!("no {} is installed, so OpenCL programs do not start by themselves", carried::SONAME),
-    };
-    Some(Finding::remark("other-loader", message).fixed_by(format!(
-        "{0} run -- PROGRAM   # or, for all programs: sudo {0} install --prefix /usr/local && sudo ldconfig",
-        own_name()
-    )))
-}
 
 /// The loader's variables, the dynamic linker's, and those with which drivers hide or show devices.
 pub fn variables() -> BTreeMap<String, String> {
@@ -44,6 +18,7 @@ pub fn variables() -> BTreeMap<String, String> {
         "LD_LIBRARY_PATH",
         "LD_PRELOAD",
         "POCL_DEVICES",
+        "POCL_CACHE_DIR",
         "RUSTICL_",
         "LP_CL",
         "ROC_ENABLE_PRE_VEGA",
@@ -61,50 +36,59 @@ pub fn variables() -> BTreeMap<String, String> {
         .collect()
 }
 
-/// The name that a file was probably meant to have. One that was put aside on purpose has none.
-fn intended_name(path: &Path) -> Option<PathBuf> {
-    let name = path.file_name()?.to_str()?;
-    let lower = name.trim().to_ascii_lowercase();
-    let is_put_aside = name.starts_with('.')
-        || ["~", ".disabled", ".off", ".bak", ".old", ".orig", ".rpmsave", ".rpmnew"]
-            .iter()
-            .any(|end| lower.ends_with(end))
-        || lower.contains(".dpkg-");
-    let names_library =
-        || manifest::read(path).is_ok_and(|library| library.to_string_lossy().contains(".so"));
-    let stem =
-        lower.rfind(".icd").or_else(|| names_library().then(|| lower.rfind('.').unwrap_or(lower.len())));
-    stem.filter(|_| !is_put_aside && !name.ends_with(".icd"))
-        .map(|stem| path.with_file_name(format!("{}.icd", &name.trim()[..stem])))
+/// A searched folder that this user may not read.
+pub fn closed_folder(folder: &Folder) -> Option<Finding> {
+    folder.problem.as_ref()?;
+    let finding = access::unreadable("the folder", Path::new(&folder.path))?;
+    // After `su`, HOME can be another user's, and that is not for this one to open up.
+    let is_per_user = folders::user_vendors().is_some_and(|own| own == Path::new(&folder.path));
+    Some(if is_per_user { Finding::remark(finding.kind, finding.message) } else { finding })
 }
 
-pub fn near_misses(folders: &[Folder]) -> Vec<Finding> {
-    let files = folders
-        .iter()
-        .flat_map(|folder| std::fs::read_dir(&folder.path))
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let misnamed = files.sorted().filter_map(|path| {
-        let intended = intended_name(&path)?;
-        let sudo = if path.starts_with(folders::user_vendors()?) || crate::files::user_id() == 0 {
-            ""
+/// A conda environment has its own loader and its own folder of manifests.
+pub fn conda(loader: Option<&Loader>) -> Option<Finding> {
+    let file = loader.and_then(|loader| loader.path.canonicalize().ok());
+    let own = file.as_deref().and_then(|file| file.ancestors().nth(2));
+    let message = if let Some(prefix) = own.filter(|prefix| prefix.join("conda-meta").is_dir()) {
+        let folder = prefix.join("etc/OpenCL/vendors");
+        let system = if folder.join("ocl-icd-system").exists() {
+            "links to the system's"
         } else {
-            "sudo "
+            "does not link to the system's unless the package ocl-icd-system is installed"
         };
-        let message = format!("{} is not read, because a manifest's name must end in .icd", path.display());
-        Some(Finding::remark("near-miss", message).fixed_by(format!(
-            "{sudo}mv -n -- {} {}",
-            quoted(&path),
-            quoted(intended)
-        )))
-    });
-    let closed = folders.iter().filter(|folder| {
-        folder.problem.as_ref().is_some_and(|problem| problem.contains("Permission denied"))
-    });
-    let closed = closed.map(|folder| {
-        Finding::problem("unreadable", format!("you may not read the folder {}", folder.path))
-            .fixed_by(format!("sudo chmod a+rx {}", quoted(&folder.path)))
-    });
-    misnamed.chain(closed).collect()
+        format!(
+            "the loader belongs to a conda environment, and its own folder, {}, {system}",
+            folder.display()
+        )
+    } else {
+        let prefix = PathBuf::from(std::env::var_os("CONDA_PREFIX").filter(|prefix| !prefix.is_empty())?);
+        let has_manifests =
+            folders::scan(&prefix.join("etc/OpenCL/vendors"), ".icd").is_ok_and(|it| !it.is_empty());
+        (has_manifests || prefix.join("lib").join(carried::SONAME).exists()).then_some(())?;
+        format!(
+            "the conda environment {} has its own OpenCL, so its programs may see other drivers than these; `{} doctor -- PROGRAM` examines what one of them gets",
+            prefix.display(),
+            own_name()
+        )
+    };
+    Some(Finding::remark("conda", message))
+}
+
+/// Platforms that a program cannot tell apart by name.
+pub fn namesakes(drivers: &[&Driver]) -> Vec<Finding> {
+    let mut owners = BTreeMap::<&str, Vec<&str>>::new();
+    for driver in drivers {
+        for platform in &driver.platforms {
+            owners.entry(&platform.name).or_default().push(&driver.verdict.name);
+        }
+    }
+    let remark = |(name, owners): (&str, Vec<&str>)| {
+        let message = format!(
+            "{} platforms have the same name, \"{name}\" (from {}), so a program that chooses by name may get the wrong one",
+            owners.len(),
+            text::list(&owners)
+        );
+        Finding::remark("same-name", message)
+    };
+    owners.into_iter().filter(|(_, owners)| owners.len() > 1).map(remark).collect()
 }

@@ -2,19 +2,29 @@
 
 use crate::opencl::KernelFailure;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 #[derive(Serialize, Deserialize)]
 pub enum Event {
-    /// What the probe is about to do.
-    Step(String),
+    /// The loader is open, and the drivers are about to be.
+    Opened,
+    /// `clGetPlatformIDs` has returned, with this error, and with these files in the process.
+    Loaded {
+        status: Option<i32>,
+        files: BTreeSet<String>,
+    },
     Report(Report),
     Platform(Platform),
+    /// A kernel is about to run on the device of this name.
+    Running(String),
     Kernel {
         platform: usize,
         device: usize,
         outcome: Result<(), KernelFailure>,
     },
-    Done,
+    Done {
+        caught_signals: Vec<i32>,
+    },
 }
 
 /// The library's own account of start-up; `src/startup/report.rs` writes it.
@@ -53,6 +63,11 @@ impl Verdict {
         self.outcome == "loaded"
     }
 
+    /// Whether both are about the same manifest, or the same entry of a variable.
+    pub fn has_source_of(&self, other: &Self) -> bool {
+        (&self.manifest, &self.variable, &self.library) == (&other.manifest, &other.variable, &other.library)
+    }
+
     /// Where it was named, and what it names.
     pub fn origin(&self) -> String {
         let source = self.manifest.as_ref().or(self.variable.as_ref()).map_or("", String::as_str);
@@ -68,6 +83,8 @@ pub type Answers = Vec<(u32, Result<Vec<u8>, i32>)>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Platform {
+    /// Only clmux says which it is.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub driver: String,
     pub name: String,
     pub version: String,
@@ -82,6 +99,9 @@ pub struct Platform {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Device {
     pub name: String,
+    /// The `driver:index` that stands for it in `CLMUX_DEVICES`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<String>,
     #[serde(rename = "type")]
     pub device_type: String,
     pub version: String,
@@ -92,4 +112,17 @@ pub struct Device {
     pub can_build: bool,
     #[serde(skip)]
     pub kernel: Option<Result<(), KernelFailure>>,
+}
+
+impl Platform {
+    pub fn working_devices(&self) -> usize {
+        self.devices.iter().filter(|device| device.works()).count()
+    }
+}
+
+impl Device {
+    /// Whether it has run the test kernel correctly.
+    pub fn works(&self) -> bool {
+        self.kernel == Some(Ok(()))
+    }
 }

@@ -6,7 +6,7 @@ mod replay;
 pub use replay::replay;
 
 use crate::api::{Function, Shape, Type, constants::*, shape_of};
-use crate::probe::{Answers, Depth, Limit, Platform, Prober};
+use crate::probe::{Answers, Depth, Platform, Subject};
 use anyhow::Result;
 use clap::Args;
 use serde_json::{Map, Value, json};
@@ -26,7 +26,7 @@ pub const QUIRKS: [&str; 2] = ["refuses-custom-type", "refuses-empty-buffer"];
   clmux run --simulate machine.json -- clinfo -l")]
 pub struct Options {
     #[command(flatten)]
-    limit: Limit,
+    subject: Subject,
     #[command(flatten)]
     view: crate::run::View,
 }
@@ -70,13 +70,13 @@ fn info(answers: &Answers) -> Map<String, Value> {
 }
 
 pub fn main(options: Options) -> Result<()> {
-    let sight = Prober::new(options.limit)?.survey(Depth::Answers, &options.view.variables()?)?;
+    let survey = options.subject.survey(Depth::Answers, &options.view.variables()?)?;
     let platform = |platform: &Platform| {
         let devices: Vec<_> = platform.devices.iter().map(|device| info(&device.answers)).collect();
         json!({"driver": platform.driver, "quirks": platform.quirks, "info": info(&platform.answers), "devices": devices})
     };
     let source = concat!("Recorded by clmux ", env!("CARGO_PKG_VERSION"));
-    let platforms: Vec<_> = sight.platforms.iter().map(platform).collect();
+    let platforms: Vec<_> = survey.platforms.iter().map(platform).collect();
     let snapshot = json!({"format": FORMAT, "version": VERSION, "source": source, "platforms": platforms});
     crate::output::print(crate::style::json(&snapshot)?)
 }

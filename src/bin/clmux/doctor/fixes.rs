@@ -1,0 +1,162 @@
+//! The shell commands that change which drivers a loader finds. Each kind of loader obeys different ones.
+
+use super::Doctor;
+use super::access::{self, sudo_for};
+use super::findings::Driver;
+use super::loader::Rules;
+use crate::files;
+use crate::folders;
+use crate::probe::Verdict;
+use crate::settings;
+use crate::style::{own_name, quoted, term};
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+/// A driver's name, and its library.
+pub type Named = (String, OsString);
+
+pub fn export(variable: &str, value: impl AsRef<OsStr>) -> String {
+    format!("export {variable}={}", quoted(value))
+}
+
+/// Renames a file, and overwrites none.
+pub fn rename(from: &Path, to: &Path) -> String {
+    format!("{}mv -n -- {} {}", sudo_for(to), quoted(access::absolute(from)), quoted(access::absolute(to)))
+}
+
+/// The first of `stem.suffix`, `stem-2.suffix` and so on that no file has.
+fn free_path(folder: &Path, stem: &OsStr, suffix: &str) -> PathBuf {
+    let numbered = |number| if number == 1 { suffix.into() } else { format!("-{number}{suffix}") };
+    let paths = (1..).map(|number| folder.join([stem, numbered(number).as_ref()].join(OsStr::new(""))));
+    paths.into_iter().find(|path| !files::exists(path)).unwrap_or_default()
+}
+
+fn write_manifest(path: &Path, library: &OsStr) -> String {
+    let how = if sudo_for(path).is_empty() { ">" } else { "| sudo tee" };
+    format!(r"printf '%s\n' {} {how} {}", quoted(library), quoted(access::absolute(path)))
+}
+
+/// Whether a folder is meant for manifests, and so may be given another.
+pub fn is_for_manifests(folder: &Path) -> bool {
+    let Ok(listing) = std::fs::read_dir(folder) else { return false };
+    let names: Vec<_> = listing.flatten().map(|entry| entry.file_name()).collect();
+    names.is_empty() || names.iter().any(|name| name.to_string_lossy().contains(".icd"))
+}
+
+/// Gives a loader that reads only one folder a new one that has all of these drivers.
+pub fn gather(drivers: &[Named]) -> Option<String> {
+    // The name follows from what the folder replaces, so that several fixes from one report add up.
+    let replaced =
+        [&settings::OCL_ICD_VENDORS, &settings::OPENCL_VENDOR_PATH].map(|it| it.raw().unwrap_or_default());
+    let name =
+        format!("vendors-{:.8}", files::fingerprint(replaced.join(OsStr::new(":")).as_encoded_bytes()));
+    let folder = folders::user_vendors()?.with_file_name(name);
+    let mut steps = vec![format!("mkdir -p {}", quoted(&folder))];
+    steps.extend(
+        drivers.iter().map(|(name, library)| write_manifest(&folder.join(format!("{name}.icd")), library)),
+    );
+    steps.push(export(settings::OCL_ICD_VENDORS.name, &folder));
+    sudo_for(&folder).is_empty().then(|| steps.join(" && "))
+}
+
+fn add_for_user(name: &str, library: &OsStr) -> String {
+    format!("{} drivers add {} --name={}", own_name(), quoted(library), quoted(name))
+}
+
+/// Whether a file of the same name in the per-user folder would take this manifest's place under clmux.
+fn is_replaceable(manifest: &Path) -> bool {
+    let mut defaults = folders::user_vendors().into_iter().chain(folders::system_vendors());
+    settings::OCL_ICD_VENDORS.raw().is_none() && defaults.any(|folder| Some(&*folder) == manifest.parent())
+}
+
+/// Takes a library out of the variable that names it.
+fn unlist(verdict: &Verdict) -> String {
+    let setting = settings::ALL.iter().find(|setting| Some(setting.name) == verdict.variable.as_deref());
+    let setting = setting.copied().unwrap_or(&settings::OCL_ICD_VENDORS);
+    let mut others = setting.paths().unwrap_or_default();
+    others.retain(|entry| entry.to_str() != verdict.library.as_deref());
+    if others.is_empty() {
+        format!("unset {}", setting.name)
+    } else {
+        export(setting.name, others.join(OsStr::new(":")))
+    }
+}
+
+impl Doctor<'_> {
+    /// The command that keeps a driver from being loaded.
+    pub(super) fn switch_off(&self, verdict: &Verdict) -> String {
+        match (self.rules, verdict.manifest.as_deref().map(Path::new)) {
+            (Rules::Clmux, Some(manifest)) if is_replaceable(manifest) => {
+                let dashes = if verdict.name.starts_with('-') { "-- " } else { "" };
+                let name = quoted(manifest.file_stem().unwrap_or_default());
+                format!("{} drivers disable {dashes}{name}", own_name())
+            }
+            (Rules::Clmux, _) if verdict.library.is_some() => {
+                let drivers = &settings::CLMUX_DRIVERS;
+                let terms = drivers.text().into_iter().chain([format!("!{}", term(&verdict.name))]);
+                export(drivers.name, terms.collect::<Vec<_>>().join(","))
+            }
+            (_, Some(manifest)) => {
+                let (folder, name) = (manifest.parent().unwrap_or(manifest), manifest.file_name());
+                rename(manifest, &free_path(folder, name.unwrap_or_default(), ".disabled"))
+            }
+            (_, None) => unlist(verdict),
+        }
+    }
+
+    /// The command that makes a driver's manifest, or its variable, name `library`.
+    pub(super) fn point_to(&self, verdict: &Verdict, library: &OsStr) -> Option<String> {
+        if let Some(manifest) = verdict.manifest.as_deref().map(Path::new) {
+            let is_for_user =
+                self.rules == Rules::Clmux && is_replaceable(manifest) && !sudo_for(manifest).is_empty();
+            return Some(if is_for_user {
+                add_for_user(&verdict.name, library)
+            } else {
+                write_manifest(manifest, library)
+            });
+        }
+        let setting =
+            settings::ALL.iter().find(|setting| Some(setting.name) == verdict.variable.as_deref())?;
+        let entries = setting.paths()?;
+        let entries = entries
+            .iter()
+            .map(|entry| if entry.to_str() == verdict.library.as_deref() { library } else { entry });
+        Some(export(setting.name, entries.collect::<Vec<_>>().join(OsStr::new(":"))))
+    }
+
+    /// The command that adds drivers, and keeps those that programs have.
+    pub(super) fn register(&self, added: &[Named], kept: &[&Driver]) -> Option<String> {
+        let each = |step: &dyn Fn(&Named) -> String| added.iter().map(step).collect::<Vec<_>>().join(" && ");
+        let vendors = &settings::OCL_ICD_VENDORS;
+        if self.rules == Rules::Clmux {
+            return Some(match vendors.raw() {
+                Some(_) => {
+                    let libraries = added.iter().map(|named| quoted(&named.1)).collect::<Vec<_>>().join(":");
+                    format!(r#"export {0}="${0}":{libraries}"#, vendors.name)
+                }
+                None => each(&|(name, library)| add_for_user(name, library)),
+            });
+        }
+        let write_into = |folder: &Path| {
+            each(&|(name, library)| write_manifest(&free_path(folder, name.as_ref(), ".icd"), library))
+        };
+        match self.rules.overriding_variable().map(|setting| PathBuf::from(setting.raw().unwrap_or_default()))
+        {
+            Some(folder) if is_for_manifests(&folder) && sudo_for(&folder).is_empty() => {
+                Some(write_into(&folder))
+            }
+            Some(_) => gather(
+                &kept.iter().map(|driver| driver.named()).chain(added.iter().cloned()).collect::<Vec<_>>(),
+            ),
+            None => {
+                let folder = self.own_folder.as_deref()?;
+                let make = if folder.is_dir() {
+                    String::new()
+                } else {
+                    format!("{}mkdir -p {} && ", sudo_for(folder), quoted(folder))
+                };
+                Some(make + &write_into(folder))
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What programs really get, compared with what each driver did under clmux.
+
+use super::findings::{Driver, Finding};
+use super::loader::{self, Rules};
+use super::trial::{self, Content};
+use super::{Doctor, fixes};
+use crate::folders;
+use crate::probe::{Depth, Survey};
+use crate::run::Variables;
+use crate::settings;
+use anyhow::Result;
+use std::path::Path;
+
+/// What a manifest has besides its library's name and one line feed.
+fn blemish(manifest: &Path, library: &[u8]) -> Option<&'static str> {
+    let text = std::fs::read(manifest).ok()?;
+    let text = text.strip_suffix(b"\n").unwrap_or(&text);
+    Some(match text.strip_prefix(library) {
+        Some([]) => return None,
+        _ if text.starts_with(b"\xef\xbb\xbf") => "a byte order mark",
+        Some([b'\r', ..]) => "a Windows line end (CRLF)",
+        Some([b'\n', ..]) => "more than one line",
+        Some(rest) if rest.trim_ascii().is_empty() => "a trailing blank",
+        _ if text.trim_ascii_start().starts_with(library) && !text.starts_with(library) => "a leading blank",
+        _ => "a comment",
+    })
+}
+
+impl Doctor<'_> {
+    /// Why the loader drops a driver that clmux loads.
+    fn why_dropped(&self, driver: &Driver, seen: &Survey) -> Result<Finding> {
+        let (loader, (_, library)) = (self.rules.name(), driver.named());
+        let effect = match seen.status {
+            Some(status) if seen.platforms.is_empty() => format!("programs get no platform ({status})"),
+            _ => "programs do not get this driver".into(),
+        };
+        let works = |more| -> Result<bool> {
+            let survey = self.try_out(Depth::Kernels, &[driver.clean_entry()], more)?;
+            Ok(trial::shortfall(&[driver], &survey).is_none())
+        };
+        if let Content::Manifest(manifest) = driver.entry().content
+            && let Some(blemish) = blemish(&manifest, library.as_encoded_bytes())
+            && works(Variables::new())?
+        {
+            let message = format!(
+                "{effect}: the manifest has {blemish}, which {loader} takes for part of the library's name"
+            );
+            let fix = self.point_to(&driver.verdict, &library);
+            return Ok(Finding { fix, ..Finding::problem("manifest-text", message) });
+        }
+        let assume = settings::OCL_ICD_ASSUME_ICD_EXTENSION.name;
+        if self.rules == Rules::OclIcd && works(vec![(assume, "1".into())])? {
+            let message = format!(
+                "{effect}: {loader} drops it, because it cannot confirm that the driver has cl_khr_icd"
+            );
+            return Ok(Finding::problem("dropped", message).fixed_by(fixes::export(assume, "1")));
+        }
+        let log = [&settings::OCL_ICD_DEBUG, &settings::OCL_ICD_ENABLE_TRACE].map(|it| (it.name, "1".into()));
+        let survey = self.try_out(Depth::List, &[driver.entry()], log.into())?;
+        let message = if survey.platforms.is_empty() {
+            format!("{effect}: it works under clmux, but {loader} drops it")
+        } else {
+            format!(
+                "the driver works under clmux, but under {loader} a device is missing or fails its kernel"
+            )
+        };
+        Ok(Finding::problem("dropped", message).with_details(&survey.output).fixed_by(loader::use_clmux()))
+    }
+
+    /// What goes wrong when the loader has only this driver.
+    fn alone_under_loader(&self, driver: &Driver, seen: &Survey) -> Result<Option<Finding>> {
+        super::progress(&format!("Trying {} under {}...", driver.verdict.name, self.rules.name()));
+        let survey = self.try_out(Depth::Kernels, &[driver.entry()], Variables::new())?;
+        if let Some(death) = &survey.death {
+            let message = format!("under {}, any program that loads it {}", self.rules.name(), death.text);
+            let finding = Finding::death(death, message).with_details(&survey.output);
+            return Ok(Some(finding.fixed_by(self.switch_off(&driver.verdict))));
+        }
+        (!trial::missing(&[driver], &survey).is_empty()).then(|| self.why_dropped(driver, seen)).transpose()
+    }
+
+    /// Finds the drivers that fail under the programs' loader though they did not under clmux.
+    pub(super) fn compare(&self, drivers: &mut [Driver], seen: &Survey) -> Result<()> {
+        let missing = trial::missing(&super::usable(drivers), seen);
+        let is_suspect = |driver: &Driver| match seen.death {
+            // Even a manifest that clmux skips, such as a pipe, can stop another loader.
+            Some(_) => !driver.is_fatal && (self.rules != Rules::Clmux || driver.is_usable()),
+            None => missing.iter().any(|other| std::ptr::eq(*other, driver)),
+        };
+        let faults = super::in_parallel(drivers.iter().collect(), |driver| {
+            if is_suspect(driver) { self.alone_under_loader(driver, seen) } else { Ok(None) }
+        })?;
+        for (driver, fault) in drivers.iter_mut().zip(faults) {
+            let Some(fault) = fault else { continue };
+            driver.is_fatal = matches!(fault.kind, "crash" | "hang");
+            driver.is_lost = true;
+            driver.findings.retain(|finding| finding.level != super::findings::Level::Ok);
+            driver.findings.insert(0, fault);
+        }
+        Ok(())
+    }
+
+    /// Says that programs do not get a driver that `clmux run` has, and how they could.
+    pub(super) fn not_read(&self, driver: &Driver, kept: &[&Driver]) -> Result<Finding> {
+        let (verdict, loader) = (&driver.verdict, self.rules.name());
+        let folder = verdict.manifest.as_deref().and_then(|manifest| Path::new(manifest).parent());
+        let source = match folder {
+            Some(folder) if Some(folder) == folders::user_vendors().as_deref() => {
+                "the per-user folder".into()
+            }
+            Some(folder) => format!("this manifest in {}", folder.display()),
+            None => verdict.variable.clone().unwrap_or_default(),
+        };
+        let message =
+            format!("only `clmux run` gives programs this driver, because {loader} does not read {source}");
+        let joins = !driver.platforms.is_empty() && self.joins(kept, &[driver.clean_entry()])?;
+        let fix = joins.then(|| self.register(&[driver.named()], kept)).flatten();
+        Ok(Finding { fix, ..Finding::remark("not-read", message) })
+    }
+
+    /// A variable whose value only clmux understands. `named` are the drivers in it, and `kept` those that programs have.
+    pub(super) fn misread_variable(&self, named: &[&Driver], kept: &[&Driver]) -> Result<Option<Finding>> {
+        let Some((setting, why)) = self.rules.misread_variable() else { return Ok(None) };
+        let message =
+            format!("programs get nothing from {}, because {} {why}", setting.name, self.rules.name());
+        let fix = if setting.raw().is_none() || named.is_empty() {
+            self.works_without(setting)?.then(|| format!("unset {}", setting.name))
+        } else {
+            let entries: Vec<_> = named.iter().chain(kept).map(|driver| driver.clean_entry()).collect();
+            let survey = self.try_out(Depth::Kernels, &entries, Variables::new())?;
+            let works = trial::shortfall(&[named, kept].concat(), &survey).is_none();
+            works
+                .then(|| fixes::gather(&named.iter().map(|driver| driver.named()).collect::<Vec<_>>()))
+                .flatten()
+        };
+        Ok(Some(Finding::problem("variable", message).fixed_by(fix.unwrap_or_else(loader::use_clmux))))
+    }
+}
