@@ -63,6 +63,64 @@ fn what_makes_no_sense_is_refused_with_the_cause() {
     refused(&machine, "remove a", "clmux drivers disable a");
 }
 
+#[test]
+fn another_library_of_the_same_name_is_not_replaced() {
+    let machine = Machine::new();
+    for name in ["one", "two"] {
+        machine.mock_at(format!("{name}/libx.so"), Mock::bare().platform(name));
+    }
+    machine.shell("clmux drivers add one/libx.so; ln -s one link; clmux drivers add link/libx.so").ok();
+    refused(&machine, "add two/libx.so", "--name");
+    machine.shell("clmux drivers disable x").ok();
+    refused(&machine, "add two/libx.so", "clmux drivers remove x");
+    machine.shell("clmux drivers enable x").ok();
+    assert_eq!(machine.platform_names(), ["one"]);
+
+    assert_has(&machine.shell("rm -r one; clmux drivers add two/libx.so").ok().stdout, "link/libx.so, which");
+    assert_eq!(machine.platform_names(), ["two"]);
+
+    machine.write(format!("{USER}/mine.icd"), "libmine.so\n");
+    machine.shell("clmux drivers disable mine").ok();
+    refused(&machine, "add two/libx.so --name mine", "mine.icd.disabled");
+}
+
+#[test]
+fn only_a_driver_is_added() {
+    let machine = Machine::new().with("CLMUX_DRIVERS", "none");
+    machine.mock("plain", Mock::new().without("clGetExtensionFunctionAddress"));
+    machine.mock("crash", Mock::new().line("on start crash"));
+    machine.mock("hang", Mock::new().line("on start sleep 60000"));
+    for path in ["/bin/ls", "libc.so.6", "lib/libplain.so", library().to_str().unwrap()] {
+        refused(&machine, &format!("add '{path}'"), "is not an OpenCL driver");
+    }
+    refused(&machine, "add lib/libcrash.so", "crashed with SIGSEGV");
+    refused(&machine, "add lib/libhang.so --timeout 1", "hung");
+    assert!(!machine.path(USER).exists());
+
+    // Its hardware may come later.
+    machine.mock_at("a:b/libidle.so", Mock::bare());
+    assert_has(&machine.shell("clmux drivers add a:b/libidle.so").ok().stderr, "no platform at present");
+}
+
+#[test]
+fn the_list_has_every_manifest_and_loads_nothing() {
+    let machine = Machine::of(&["a"]);
+    machine.driver("b", Mock::new().line("on start crash"));
+    machine.mock("own", Mock::new());
+    machine.write("system/z\x1b.icd", b"\xff\xfe");
+    machine.shell("clmux drivers disable a; clmux drivers add lib/libown.so; clmux drivers disable own").ok();
+    let list = machine.shell("clmux drivers list").ok();
+    let rows: Vec<_> = list
+        .lines()
+        .iter()
+        .map(|line| line.split_whitespace().take(2).collect::<Vec<_>>().join(" "))
+        .collect();
+    assert_eq!(rows, ["a disabled", "a replaced", "b enabled", "own disabled", r"z\x1b unusable"]);
+    let json: serde_json::Value =
+        serde_json::from_str(&machine.shell("clmux drivers list --json").ok().stdout).unwrap();
+    assert_has(json[3]["library"].as_str().unwrap(), "/lib/libown.so");
+}
+
 /// Users have these files, so they stay readable.
 #[test]
 fn format_1_is_still_ours() {

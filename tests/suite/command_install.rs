@@ -83,6 +83,77 @@ fn a_file_that_has_changed_since_is_not_removed() {
     );
 }
 
+/// What the files under the prefix that are not clmux's hold, hidden ones included.
+fn contents(machine: &Machine) -> String {
+    machine.shell("find 'my prefix' -type f -exec cat {} + | sort | xargs").ok().stdout.trim().into()
+}
+
+const PC: &str = "my prefix/lib/pkgconfig/OpenCL.pc";
+
+#[test]
+fn forcing_over_edits_keeps_them_and_brings_back_the_original() {
+    let machine = Machine::new();
+    machine.write(PC, "original\n");
+    machine.shell(&format!("{INSTALL} --force")).ok();
+    for edit in ["edit1\n", "edit2\n"] {
+        machine.write(PC, edit);
+        assert_has(&machine.shell(&format!("{INSTALL} --force")).ok().stderr, "is kept as");
+    }
+    assert_has(&machine.shell(&format!("{INSTALL} --uninstall")).ok().stderr, ".OpenCL.pc.kept-2");
+    assert_eq!([machine.read(PC), contents(&machine)], ["original\n", "edit1 edit2 original"]);
+}
+
+#[test]
+fn an_original_that_could_not_come_back_is_named_and_outlives_the_next_installation() {
+    let machine = Machine::new();
+    machine.write(PC, "original\n");
+    let left = machine.shell(&format!("{INSTALL} --force; echo edit > '{PC}'; {INSTALL} --uninstall")).ok();
+    assert_has(&left.stderr, ".OpenCL.pc.before-clmux");
+    machine.shell(&format!("{INSTALL} --force; {INSTALL} --uninstall")).ok();
+    assert_eq!([machine.read(PC), contents(&machine)], ["edit\n", "edit original"]);
+}
+
+#[test]
+fn an_update_of_the_other_loader_is_what_comes_back() {
+    let (machine, theirs) = (Machine::new(), "my prefix/lib/libOpenCL.so.1.0.0");
+    for version in ["old\n", "new\n", "new\n"] {
+        machine.write(theirs, version);
+        machine
+            .shell(&format!("ln -sf libOpenCL.so.1.0.0 'my prefix/lib/libOpenCL.so.1'; {INSTALL} --force"))
+            .ok();
+    }
+    machine.shell(&format!("{INSTALL} --uninstall")).ok();
+    assert_eq!([machine.read("my prefix/lib/libOpenCL.so.1"), contents(&machine)], ["new\n", "new old"]);
+}
+
+#[test]
+fn a_change_of_libdir_leaves_both_loaders_whole() {
+    let machine = Machine::new();
+    machine.write("my prefix/lib/libOpenCL.so.1.0.0", "theirs");
+    machine.shell("cd 'my prefix'; ln -s libOpenCL.so.1.0.0 lib/libOpenCL.so.1; ln -s lib lib64").ok();
+    let loader =
+        |libdir: &str| std::fs::read(machine.path(format!("my prefix/{libdir}/libOpenCL.so.1"))).unwrap();
+    machine.shell(&format!("{INSTALL} --force; {INSTALL} --libdir lib64")).ok();
+    assert!(loader("lib").starts_with(b"\x7fELF"));
+    machine.shell(&format!("{INSTALL} --libdir other")).ok();
+    assert!(loader("lib") == b"theirs" && loader("other").starts_with(b"\x7fELF"));
+}
+
+/// Users have these receipts, so they stay readable.
+#[test]
+fn a_receipt_of_the_first_release_is_undone() {
+    let machine = Machine::new();
+    machine.write(PC, "a");
+    machine.write("my prefix/lib/pkgconfig/.OpenCL.pc.before-clmux", "original");
+    machine.write(
+        "my prefix/share/clmux/receipt.json",
+        r#"{"files": {"lib/pkgconfig/OpenCL.pc": ["af63dc4c8601ec8c"]},
+            "displaced": ["lib/pkgconfig/OpenCL.pc"], "folders": ["share", "share/clmux"]}"#,
+    );
+    assert_eq!(machine.shell(&format!("{INSTALL} --uninstall")).ok().stderr, "");
+    assert_eq!([machine.read(PC), contents(&machine)], ["original"; 2]);
+}
+
 #[test]
 fn a_staged_tree_names_only_its_final_place() {
     let machine = Machine::new();

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-const PRINTING: [&str; 12] = [
+const PRINTING: [&str; 13] = [
     "--help",
     "--version",
     "list",
@@ -11,6 +11,7 @@ const PRINTING: [&str; 12] = [
     "snapshot",
     "man",
     "completions bash",
+    "drivers list",
     "drivers disable a",
     "drivers enable a",
     "install --prefix prefix",

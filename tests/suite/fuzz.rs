@@ -131,7 +131,7 @@ fn no_value_of_a_variable_disturbs_the_program() {
 
 /// Any bytes as any answer are traced as valid JSON, and come back from a snapshot as they were.
 #[test]
-fn any_answer_is_decoded_and_replayed() {
+fn any_answer_is_decoded_and_simulated() {
     let is_plain = |named: &&api::Named| {
         named.name.starts_with("CL_DEVICE_") && named.shape != api::Shape::Many(Type::String)
     };

@@ -3,7 +3,7 @@
 //! | Line | Meaning |
 //! |---|---|
 //! | `work pretend` | Every call succeeds. The default |
-//! | `work refuse` | What cannot really be done fails and says so: a replayed machine |
+//! | `work refuse` | What cannot really be done fails and says so: a simulated machine |
 //! | `work idle` | As `pretend`, with the short cuts in `idle` |
 //! | `work inert` | Only the queries of start-up are answered; all else returns at once, and any name that ends in `MOCK` is an extension |
 //! | `icd2`, `tag SLOT` | Use loader-managed dispatch; put the ICD2 tag into one slot |
@@ -11,6 +11,7 @@
 //! | `on FUNCTION ACTION [VALUE]` | See `faults`. The function may also be `start` |
 //! | `platform`, `device` | Begin one |
 //! | `answer NUMBER HEX`, `error NUMBER STATUS` | What the latest platform or device says to a query |
+//! | `more HEX` | The latest answer goes on |
 //! | `slot FUNCTION empty\|data\|global\|OTHER` | Spoil a slot of the latest platform's table |
 //! | `slots COUNT` | That table ends after so many slots, at an unreadable page |
 //! | `refuses-custom-type`, `refuses-empty-buffer`, `refuses-default` | It fails `CL_DEVICE_TYPE_CUSTOM`, a query with a buffer of size 0, or properties that do not name it |
@@ -21,6 +22,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -34,7 +36,29 @@ pub enum Work {
     Inert,
 }
 
-pub type Answers = BTreeMap<u32, Result<Vec<u8>, i32>>;
+type Answer = Result<Vec<u8>, i32>;
+
+/// Answers by query. For a device with few of them, a map would take ten times the memory.
+#[derive(Default)]
+pub struct Answers(Vec<(u32, Answer)>);
+
+impl Answers {
+    pub fn get(&self, name: &u32) -> Option<&Answer> {
+        Some(&self.0[self.0.binary_search_by_key(name, |answer| answer.0).ok()?].1)
+    }
+
+    /// Makes the list ready for `get`. Of two answers to one query, the later counts.
+    fn finish(&mut self) {
+        self.0.reverse();
+        self.0.sort_by_key(|answer| answer.0);
+        self.0.dedup_by_key(|answer| answer.0);
+        self.0.shrink_to_fit();
+    }
+}
+
+fn from_hex(hex: &str) -> Option<Vec<u8>> {
+    (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok()).collect()
+}
 
 #[derive(Default)]
 pub struct Platform {
@@ -81,6 +105,9 @@ impl Config {
     }
 
     fn read_line(&mut self, words: &[&str]) -> Option<()> {
+        if let (["platform" | "device"], Some(answers)) = (words, self.answers()) {
+            answers.finish();
+        }
         match *words {
             [] => {}
             ["work", "pretend"] => self.work = Work::Pretend,
@@ -94,7 +121,7 @@ impl Config {
             ["hide", name] => self.hidden.push(name.into()),
             ["on", ref rest @ ..] => self.faults.push(rest.iter().map(|word| word.to_string()).collect()),
             ["platform"] => self.platforms.push(Platform::default()),
-            ["device"] => self.platforms.last_mut()?.devices.push(Answers::new()),
+            ["device"] => self.platforms.last_mut()?.devices.push(Answers::default()),
             ["slot", function, how] => {
                 _ = self.platforms.last_mut()?.spoilt.insert(function.into(), how.into())
             }
@@ -104,14 +131,12 @@ impl Config {
             ["refuses-default"] => self.platforms.last_mut()?.refuses_default = true,
             ["tables", "each"] => self.platforms.last_mut()?.has_table_each = true,
             ["error", name, status] => {
-                _ = self.answers()?.insert(name.parse().ok()?, Err(status.parse().ok()?))
+                self.answers()?.0.push((name.parse().ok()?, Err(status.parse().ok()?)))
             }
             ["answer", name, ref hex @ ..] => {
-                let hex = hex.concat();
-                let bytes =
-                    (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
-                self.answers()?.insert(name.parse().ok()?, Ok(bytes.collect::<Option<_>>()?));
+                self.answers()?.0.push((name.parse().ok()?, Ok(from_hex(&hex.concat())?)))
             }
+            ["more", hex] => self.answers()?.0.last_mut()?.1.as_mut().ok()?.extend(from_hex(hex)?),
             _ => return None,
         }
         Some(())
@@ -122,13 +147,19 @@ impl Config {
         let mut config = Self { name: name.trim_start_matches("lib").into(), ..Self::default() };
         let mut path = library.as_os_str().to_owned();
         path.push(".conf");
-        let text = std::fs::read_to_string(&path).unwrap_or_else(|_| "platform\ndevice".into());
+        let text: Box<dyn BufRead> = match std::fs::File::open(&path) {
+            Ok(file) => Box::new(BufReader::new(file)),
+            Err(_) => Box::new(&b"platform\ndevice"[..]),
+        };
         for line in text.lines() {
-            if config.read_line(&line.split_whitespace().collect::<Vec<_>>()).is_none() {
+            let words = line.as_ref().map(|line| line.split_whitespace().collect::<Vec<_>>());
+            if words.ok().and_then(|words| config.read_line(&words)).is_none() {
+                let line = line.unwrap_or_else(|error| error.to_string());
                 eprintln!("clmux mock: {path:?} has a bad line, so there is no platform: {line:?}");
                 return Self::default();
             }
         }
+        config.answers().into_iter().for_each(Answers::finish);
         config
     }
 }

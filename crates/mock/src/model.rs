@@ -146,7 +146,7 @@ impl Call<'_> {
         Ok(object.place().handle())
     }
 
-    /// Whether a replayed machine can really do this.
+    /// Whether a simulated machine can really do this.
     fn is_real(&self) -> bool {
         use Function::*;
         let is_query = self.function.row().params.iter().any(|param| matches!(param.kind, Kind::Answer(_)));

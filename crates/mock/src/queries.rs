@@ -6,7 +6,7 @@ use api::{Function, Object as Type, constants::*, query};
 use std::sync::atomic::Ordering::Relaxed;
 
 pub const REFUSAL: &str =
-    "this machine is a replayed snapshot: it answers queries, but cannot build, run or move data";
+    "this machine is a simulated snapshot: it answers queries, but cannot build, run or move data";
 
 pub fn word(value: usize) -> Vec<u8> {
     value.to_ne_bytes().into()
@@ -61,7 +61,7 @@ pub fn answer(object: &'static Object, name: u32) -> Result<Vec<u8>, i32> {
     }
     let nearest = |kind| word(object.nearest(kind).map_or(0, Object::handle));
     let of_context = |name| answer(object.nearest(Type::Context).ok_or(CL_INVALID_VALUE)?, name);
-    let is_replay = config().work == Work::Refuse;
+    let is_simulated = config().work == Work::Refuse;
     Ok(match (object.kind, name) {
         (Type::Device, CL_DEVICE_PLATFORM) => nearest(Type::Platform),
         (Type::Device, CL_DEVICE_PARENT_DEVICE) => word(0),
@@ -83,12 +83,12 @@ pub fn answer(object: &'static Object, name: u32) -> Result<Vec<u8>, i32> {
         (Type::Event, CL_EVENT_COMMAND_QUEUE) => nearest(Type::Queue),
         (Type::Program, CL_PROGRAM_DEVICES) => of_context(CL_CONTEXT_DEVICES)?,
         (Type::Program, CL_PROGRAM_NUM_DEVICES) => of_context(CL_CONTEXT_NUM_DEVICES)?,
-        (Type::Program, CL_PROGRAM_BUILD_LOG) if is_replay => text(REFUSAL),
+        (Type::Program, CL_PROGRAM_BUILD_LOG) if is_simulated => text(REFUSAL),
         (Type::Program, CL_PROGRAM_BUILD_LOG) => text("the mock's log, line 1\nline 2 \x1b[31m\n"),
         (Type::Program, CL_PROGRAM_BUILD_STATUS) => {
-            uint(if is_replay { CL_BUILD_ERROR } else { CL_BUILD_SUCCESS } as u32)
+            uint(if is_simulated { CL_BUILD_ERROR } else { CL_BUILD_SUCCESS } as u32)
         }
-        (Type::Mem, CL_IMAGE_ELEMENT_SIZE) if !is_replay => word(4),
+        (Type::Mem, CL_IMAGE_ELEMENT_SIZE) if !is_simulated => word(4),
         (Type::Event, CL_EVENT_COMMAND_EXECUTION_STATUS) => uint(CL_COMPLETE as u32),
         (Type::Event, CL_PROFILING_COMMAND_QUEUED..=CL_PROFILING_COMMAND_COMPLETE) => {
             if !is_profiled(object) {

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use std::fs;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 use tempfile::{Builder, NamedTempFile};
 
@@ -13,10 +13,17 @@ fn beside(path: &Path) -> (Builder<'static, 'static>, &Path) {
     (builder, path.parent().unwrap_or(Path::new(".")))
 }
 
-fn prepare(path: &Path, bytes: &[u8], mode: u32) -> std::io::Result<NamedTempFile> {
+fn prepare(
+    path: &Path,
+    mode: u32,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<NamedTempFile> {
     let (builder, folder) = beside(path);
-    let mut file = builder.tempfile_in(folder)?;
-    file.write_all(bytes)?;
+    let file = builder.tempfile_in(folder)?;
+    let mut out = BufWriter::new(file.as_file());
+    write(&mut out)?;
+    out.flush()?;
+    drop(out);
     file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
     file.as_file().sync_all()?;
     Ok(file)
@@ -27,15 +34,20 @@ fn cannot_write(path: &Path) -> String {
 }
 
 pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    prepare(path, bytes, mode)
-        .and_then(|file| Ok(file.persist(path).map(drop)?))
+    replace_with(path, mode, |out| Ok(out.write_all(bytes)?))
+}
+
+/// The same for content that is made piece by piece.
+pub fn replace_with(path: &Path, mode: u32, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    prepare(path, mode, write)
+        .and_then(|file| Ok(file.persist(path).map(drop).map_err(|failure| failure.error)?))
         .with_context(|| cannot_write(path))
 }
 
 /// Fails if something is there already.
 pub fn create(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    prepare(path, bytes, mode)
-        .and_then(|file| Ok(file.persist_noclobber(path).map(drop)?))
+    prepare(path, mode, |out| Ok(out.write_all(bytes)?))
+        .and_then(|file| Ok(file.persist_noclobber(path).map(drop).map_err(|failure| failure.error)?))
         .with_context(|| cannot_write(path))
 }
 
@@ -43,6 +55,16 @@ pub fn link(path: &Path, target: &Path) -> Result<()> {
     let (builder, folder) = beside(path);
     let made = builder.make_in(folder, |temporary| std::os::unix::fs::symlink(target, temporary));
     made.and_then(|link| Ok(link.persist(path)?)).with_context(|| cannot_write(path))
+}
+
+/// Makes a folder, and those above it, in which only this user can write.
+pub fn make_folders(path: &Path) -> Result<()> {
+    let made = fs::DirBuilder::new().recursive(true).mode(0o755).create(path);
+    made.with_context(|| format!("cannot make {}", path.display()))
+}
+
+pub fn remove(path: &Path) -> Result<()> {
+    fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))
 }
 
 /// Whether anything has this name, even a dangling link.

@@ -45,7 +45,7 @@ impl View {
             (&settings::CLMUX_DEVICES, joined(&self.devices)),
             (&settings::CLMUX_ISOLATE, joined(&self.isolate)),
         ]);
-        all.extend(self.simulate.as_deref().map(snapshot::replay).transpose()?.unwrap_or_default());
+        all.extend(self.simulate.as_deref().map(snapshot::simulate).transpose()?.unwrap_or_default());
         Ok(all)
     }
 }

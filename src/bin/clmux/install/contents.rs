@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 const FILE_NAME: &str = "libOpenCL.so.1.3.1";
 const OPENCL_VERSION: &str = "3.1";
 
+#[derive(PartialEq)]
 pub enum Content {
     File(Cow<'static, [u8]>, u32),
     Link(PathBuf),

@@ -2,6 +2,7 @@
 //!
 //! A receipt in the prefix lists what was written. It is how a later run tells our files from others'.
 
+mod aside;
 mod contents;
 
 use crate::text::shown;
@@ -46,17 +47,12 @@ pub struct Options {
 struct Receipt {
     /// Each file, with the fingerprints that it may have: two while it is being upgraded.
     files: BTreeMap<PathBuf, Vec<String>>,
-    /// Others' files, kept under `aside` names.
+    /// Others' files, which `aside` keeps.
     displaced: BTreeSet<PathBuf>,
     folders: BTreeSet<PathBuf>,
 }
 
 const RECEIPT: &str = "share/clmux/receipt.json";
-
-/// With a dot in front, `ldconfig` does not take it for a library.
-fn aside(path: &Path) -> PathBuf {
-    path.with_file_name(format!(".{}.before-clmux", path.file_name().unwrap_or_default().display()))
-}
 
 struct Tree {
     prefix: PathBuf,
@@ -108,21 +104,31 @@ impl Tree {
     /// Deletes one of our files, or puts back the one that it displaced. A file that has changed since stays.
     fn withdraw(&mut self, path: &Path) -> Result<()> {
         let real = self.real(path);
-        let result = if files::exists(&real) && !self.is_ours(path) {
+        let waiting = aside::waiting(&real);
+        let has_displaced = self.receipt.displaced.remove(path) && files::exists(&waiting);
+        if has_displaced && (self.is_ours(path) || !files::exists(&real)) {
+            fs::rename(&waiting, &real).with_context(|| format!("cannot put {} back", real.display()))?;
+        } else if has_displaced && aside::is_redundant(&real) {
+            files::remove(&waiting)?;
+        } else if self.is_ours(path) {
+            files::remove(&real)?;
+        } else if files::exists(&real) {
             output::note(format_args!(
                 "leaving {}, which has changed since it was installed",
                 real.display()
             ));
-            Ok(())
-        } else if self.receipt.displaced.remove(path) && files::exists(&aside(&real)) {
-            fs::rename(aside(&real), &real)
-        } else if files::exists(&real) {
-            fs::remove_file(&real)
-        } else {
-            Ok(())
-        };
+        }
         self.receipt.files.remove(path);
-        result.with_context(|| format!("cannot remove {}", real.display()))
+        aside::report(&real);
+        Ok(())
+    }
+
+    /// The name that the receipt has for a folder of libraries, which may have several, as `lib` and `lib64`.
+    fn known_name(&self, libdir: &Path) -> PathBuf {
+        let place = |folder: &Path| self.real(folder).canonicalize().ok();
+        let libraries = self.receipt.files.keys().filter(|path| path.ends_with(carried::SONAME));
+        let mut known = libraries.filter_map(|path| path.parent());
+        known.find(|known| place(known).is_some() && place(known) == place(libdir)).unwrap_or(libdir).into()
     }
 
     /// Others' files that are in the way: at one of our paths, or another loader that `ldconfig` might prefer.
@@ -146,6 +152,7 @@ impl Tree {
     }
 
     fn install(&mut self, libdir: &Path, force: bool) -> Result<()> {
+        let libdir = &self.known_name(libdir);
         let mut wanted = contents::all(&self.prefix, libdir)?;
         let obstacles = self.obstacles(&wanted, libdir);
         let names = crate::text::list(obstacles.iter().map(|path| self.real(path).display().to_string()));
@@ -158,6 +165,13 @@ impl Tree {
             !files::exists(&self.real(path)) || self.is_ours(path) || obstacles.contains(path)
         });
 
+        // At a path of ours, a changed file may be an edit of ours, so the original keeps its turn. Any other
+        // is an update of the other loader.
+        let is_edit = |path: &&PathBuf| {
+            self.receipt.files.contains_key(*path) && self.receipt.displaced.contains(*path)
+        };
+        let edits: Vec<&PathBuf> = obstacles.iter().filter(is_edit).collect();
+
         // The receipt goes first, so that an installation that stops halfway can be undone or run again.
         for path in wanted.iter().map(|(path, _)| path.as_path()).chain([RECEIPT.as_ref()]) {
             self.make_folder_of(path)?;
@@ -167,12 +181,7 @@ impl Tree {
         });
         self.receipt.displaced.extend(obstacles.iter().cloned());
         self.save()?;
-        for real in obstacles.iter().map(|path| self.real(path)) {
-            // After an update by the other loader's package, the newer file is the one to bring back.
-            let _ = fs::remove_file(aside(&real));
-            fs::hard_link(&real, aside(&real))
-                .with_context(|| format!("cannot set {} aside", real.display()))?;
-        }
+        obstacles.iter().try_for_each(|path| aside::put(&self.real(path), !edits.contains(&path)))?;
         for (path, content) in &wanted {
             content.write(&self.real(path))?;
             self.receipt.files.insert(path.clone(), vec![content.fingerprint()]);
@@ -181,20 +190,28 @@ impl Tree {
         obstacles
             .iter()
             .filter(|path| !is_wanted(path))
-            .try_for_each(|path| fs::remove_file(self.real(path)))?;
-        let outdated: Vec<PathBuf> =
-            self.receipt.files.keys().filter(|path| !is_wanted(path)).cloned().collect();
-        outdated.iter().try_for_each(|path| self.withdraw(path))?;
+            .try_for_each(|path| files::remove(&self.real(path)))?;
+        // A loader that was set aside in an earlier `libdir` is no longer in the way.
+        let is_outdated =
+            |path: &PathBuf, is_ours| !is_wanted(path) && (is_ours || path.parent() != Some(libdir));
+        self.withdraw_all(is_outdated)?;
         self.save()
     }
 
+    /// Withdraws each path that `is_chosen` accepts. It is also told whether we have a file there.
+    fn withdraw_all(&mut self, is_chosen: impl Fn(&PathBuf, bool) -> bool) -> Result<()> {
+        // What was only displaced comes back first, so that the links to it never dangle.
+        let Receipt { files, displaced, .. } = &self.receipt;
+        let only_displaced = displaced.iter().filter(|path| !files.contains_key(*path));
+        let all = only_displaced.chain(files.keys());
+        let paths: Vec<PathBuf> =
+            all.filter(|path| is_chosen(path, files.contains_key(*path))).cloned().collect();
+        paths.iter().try_for_each(|path| self.withdraw(path))
+    }
+
     fn uninstall(&mut self) -> Result<()> {
-        // What was displaced comes back first, so that the links to it never dangle.
-        let only_displaced =
-            self.receipt.displaced.iter().filter(|path| !self.receipt.files.contains_key(*path));
-        let paths: Vec<PathBuf> = only_displaced.chain(self.receipt.files.keys()).cloned().collect();
-        paths.iter().try_for_each(|path| self.withdraw(path))?;
-        fs::remove_file(self.real(RECEIPT.as_ref()))?;
+        self.withdraw_all(|_, _| true)?;
+        files::remove(&self.real(RECEIPT.as_ref()))?;
         // A folder that has since got other files stays.
         self.receipt.folders.iter().rev().for_each(|folder| _ = fs::remove_dir(self.real(folder)));
         Ok(())
@@ -206,9 +223,11 @@ pub fn main(options: Options) -> Result<()> {
     let libdir = options.libdir.strip_prefix(&prefix).unwrap_or(&options.libdir);
     let mut tree = Tree { prefix, destdir: options.destdir, receipt: Receipt::default() };
     let (receipt, root) = (tree.real(RECEIPT.as_ref()), tree.real("".as_ref()));
-    if receipt.exists() {
-        tree.receipt = serde_json::from_slice(&fs::read(&receipt)?)
-            .with_context(|| format!("{} is damaged", receipt.display()))?;
+    if files::exists(&receipt) {
+        tree.receipt = serde_json::from_slice(
+            &fs::read(&receipt).with_context(|| format!("cannot read {}", receipt.display()))?,
+        )
+        .with_context(|| format!("{} is damaged", receipt.display()))?;
     }
     if options.uninstall {
         ensure!(receipt.exists(), "clmux is not installed in {}", root.display());

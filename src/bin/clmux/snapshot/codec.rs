@@ -1,12 +1,16 @@
 //! An answer's bytes as readable JSON, and back. A string ends at its NUL; what does not fit its type is kept as bytes.
 
+use super::json::{Json, brief};
 use crate::api::constants::{Group, NAMED};
 use crate::api::{Shape, Type, constant, query, shape_of, status_name, status_named};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
+use std::collections::HashMap;
+use std::sync::LazyLock;
 
 pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
 }
 
 fn named_or_number(name: Option<&str>, number: impl Into<Value>) -> Value {
@@ -68,75 +72,74 @@ pub fn write(name: u32, answer: &Result<Vec<u8>, i32>) -> (String, Value) {
     (constant(name.into()).map_or(format!("{name:#06x}"), |named| named.name.into()), value)
 }
 
-/// A whole number that fits `size` bytes: a JSON number, or a string in decimal or after `0x`.
-fn read_number(value: &Value, size: usize) -> Result<u64> {
-    let from_text = |text: &str| {
-        text.strip_prefix("0x").map_or(text.parse().ok(), |hex| u64::from_str_radix(hex, 16).ok())
-    };
-    let number = value.as_u64().or_else(|| from_text(&value.as_str()?.trim().to_ascii_lowercase()));
+/// A whole number in decimal, or after `0x`.
+fn parse_number(text: &str) -> Option<u64> {
+    let text = text.trim();
+    let hex = text.strip_prefix("0x").or(text.strip_prefix("0X"));
+    hex.map_or(text.parse().ok(), |hex| u64::from_str_radix(hex, 16).ok())
+}
+
+/// A whole number that fits `size` bytes: a JSON number, or a string that has one.
+fn read_number(value: Json, size: usize) -> Result<u64> {
+    let number = value.to::<u64>().or_else(|| parse_number(&value.to::<String>()?));
     number
         .filter(|number| size == 8 || number >> (8 * size) == 0)
         .with_context(|| format!("{value} is not a whole number of at most {} bits", 8 * size))
 }
 
+/// The constant that has this name, in any letter case.
+fn constant_named(name: &str) -> Option<u32> {
+    static BY_NAME: LazyLock<HashMap<String, u32>> =
+        LazyLock::new(|| NAMED.iter().map(|named| (named.name.to_ascii_uppercase(), named.value)).collect());
+    let name = name.trim().to_ascii_uppercase();
+    // A snapshot may use an extension's name for what has since become core.
+    BY_NAME.get(&name).or_else(|| BY_NAME.get(name.strip_suffix("_KHR")?)).copied()
+}
+
 /// A constant of this group or, with none, of the whole API: its name in any letter case, or its number.
-fn read_constant(value: &Value, group: Option<Group>, size: usize) -> Result<u64> {
-    let Some(name) =
-        value.as_str().map(str::trim).filter(|name| !name.starts_with(|c: char| c.is_ascii_digit()))
-    else {
-        return value
-            .as_i64()
-            .filter(|number| (i32::MIN.into()..0).contains(number))
-            .map_or_else(|| read_number(value, size), |number| Ok(number as u64));
+fn read_constant(value: Json, group: Option<Group>, size: usize) -> Result<u64> {
+    let is_name = |text: &String| !text.trim().starts_with(|c: char| c.is_ascii_digit());
+    let Some(name) = value.to::<String>().filter(is_name) else {
+        let negative = value.to::<i32>().filter(|number| *number < 0);
+        return negative.map_or_else(|| read_number(value, size), |number| Ok(number as u64));
     };
     let found = match group {
         Some(group) => group
             .members()
             .iter()
-            .find(|member| member.1.eq_ignore_ascii_case(name))
+            .find(|member| member.1.eq_ignore_ascii_case(name.trim()))
             .map(|member| member.0 as u64),
-        None => {
-            // A snapshot may use an extension's name for what has since become core.
-            let spellings = [name, name.strip_suffix("_KHR").unwrap_or(name)];
-            spellings
-                .iter()
-                .find_map(|name| NAMED.iter().find(|named| named.name.eq_ignore_ascii_case(name)))
-                .map(|named| named.value.into())
-        }
+        None => constant_named(&name).map(u64::from),
     };
     found.with_context(|| format!("{value} is not a name that is known here"))
 }
 
-fn read_text(value: &Value) -> Result<Vec<u8>> {
-    let text = value.as_str().with_context(|| format!("{value} is not a string"))?;
-    Ok([text.as_bytes(), b"\0"].concat())
+fn read_text(value: Json) -> Result<Vec<u8>> {
+    let text: String = value.to().with_context(|| format!("{value} is not a string"))?;
+    Ok((text + "\0").into())
 }
 
-fn read_value(kind: Type, value: &Value) -> Result<Vec<u8>> {
+fn read_value(kind: Type, value: Json) -> Result<Vec<u8>> {
     let size = kind.size();
     let number = match kind {
         Type::Byte | Type::Uint | Type::Size | Type::Ulong => read_number(value, size)?,
-        Type::Bool => value.as_bool().with_context(|| format!("{value} is not true or false"))?.into(),
+        Type::Bool => value.to::<bool>().with_context(|| format!("{value} is not true or false"))?.into(),
         Type::Int | Type::Constant | Type::WordConstant => read_constant(value, None, size)?,
-        Type::Enum(group) => read_constant(value, Some(group), size)?,
-        Type::Flags(group) => {
-            let flags = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-            flags
-                .iter()
-                .try_fold(0, |bits, flag| read_constant(flag, Some(group), size).map(|flag| bits | flag))?
+        Type::Flags(group) if value.is_list() => {
+            let mut bits = 0;
+            value.each_item(|_, flag| read_constant(flag, Some(group), size).map(|flag| bits |= flag))?;
+            bits
         }
-        Type::Version => match value
-            .as_str()
-            .unwrap_or_default()
-            .split('.')
-            .map(|part| part.parse::<u64>().ok())
-            .collect::<Vec<_>>()[..]
-        {
-            [Some(major @ 0..1024), Some(minor @ 0..1024), Some(patch @ 0..4096)] => {
-                major << 22 | minor << 12 | patch
+        Type::Enum(group) | Type::Flags(group) => read_constant(value, Some(group), size)?,
+        Type::Version => {
+            let text: String = value.to().unwrap_or_default();
+            match text.trim().splitn(3, '.').map(|part| part.parse::<u64>().ok()).collect::<Vec<_>>()[..] {
+                [Some(major @ 0..1024), Some(minor @ 0..1024), Some(patch @ 0..4096)] => {
+                    major << 22 | minor << 12 | patch
+                }
+                _ => bail!("{value} is not a version such as \"3.0.0\""),
             }
-            _ => bail!("{value} is not a version such as \"3.0.0\""),
-        },
+        }
         Type::Chars => {
             let mut text = read_text(value)?;
             ensure!(text.len() <= size + 1, "{value} is longer than {size} bytes");
@@ -146,8 +149,8 @@ fn read_value(kind: Type, value: &Value) -> Result<Vec<u8>> {
         Type::Struct(layout) => {
             let mut bytes = vec![0; size];
             for (name, member, offset) in layout.members() {
-                bytes[offset..][..member.size()]
-                    .copy_from_slice(&read_value(member, &value[name]).context(name)?);
+                let given = value.get(name)?.with_context(|| format!("{value} has no \"{name}\""))?;
+                bytes[offset..][..member.size()].copy_from_slice(&read_value(member, given).context(name)?);
             }
             return Ok(bytes);
         }
@@ -160,43 +163,38 @@ fn read_value(kind: Type, value: &Value) -> Result<Vec<u8>> {
     })
 }
 
-fn read_bytes(hex: &Value) -> Option<Vec<u8>> {
-    let hex = hex.as_str().filter(|hex| hex.bytes().all(|digit| digit.is_ascii_hexdigit()))?;
+fn read_bytes(hex: Json) -> Option<Vec<u8>> {
+    let hex = hex.to::<String>().filter(|hex| hex.bytes().all(|digit| digit.is_ascii_hexdigit()))?;
     (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok()).collect()
 }
 
 /// The reverse of `write`.
-pub fn read(key: &str, value: &Value) -> Result<(u32, Result<Vec<u8>, i32>)> {
-    let name = read_constant(&key.into(), None, 4)? as u32;
+pub fn read(key: &str, value: Json) -> Result<(u32, Result<Vec<u8>, i32>)> {
+    let name = constant_named(key).or_else(|| parse_number(key)?.try_into().ok());
+    let name = name.with_context(|| format!("\"{}\" is not a name that is known here", brief(key)))?;
     let shape = shape_of(name.into());
     ensure!(
         !super::holds_addresses(shape),
         "this query answers with addresses, which a snapshot cannot hold"
     );
-    if let Some(error) = value.get("error") {
-        let status = error.as_str().and_then(status_named).or_else(|| error.as_i64()?.try_into().ok());
-        return Ok((
-            name,
-            Err(status
-                .filter(|status| *status != 0)
-                .with_context(|| format!("{error} is not an OpenCL error"))?),
-        ));
+    if let Some(error) = value.get("error")? {
+        let named = error.to::<String>().and_then(|name| status_named(&name));
+        let status = named.or_else(|| error.to()).filter(|status| *status != 0);
+        return Ok((name, Err(status.with_context(|| format!("{error} is not an OpenCL error"))?)));
     }
-    let bytes = match shape {
-        _ if value.get("bytes").is_some() => {
-            read_bytes(&value["bytes"]).context("\"bytes\" takes pairs of hexadecimal digits")?
+    let bytes = match (value.get("bytes")?, shape) {
+        (Some(hex), _) => read_bytes(hex).context("\"bytes\" takes pairs of hexadecimal digits")?,
+        (None, Shape::Text) => read_text(value)?,
+        (None, Shape::One(kind)) => read_value(kind, value)?,
+        (None, Shape::Many(kind) | Shape::Pairs(kind)) => {
+            let mut bytes = Vec::new();
+            value.each_item(|index, item| {
+                bytes.extend(read_value(kind, item).with_context(|| format!("item {index}"))?);
+                Ok(())
+            })?;
+            bytes
         }
-        Shape::Text => read_text(value)?,
-        Shape::One(kind) => read_value(kind, value)?,
-        Shape::Many(kind) | Shape::Pairs(kind) => {
-            let items =
-                value.as_array().with_context(|| format!("{value} is not a list"))?.iter().enumerate();
-            items
-                .map(|(index, item)| read_value(kind, item).with_context(|| format!("item {index}")))
-                .collect::<Result<Vec<_>>>()?
-                .concat()
-        }
-        Shape::Unknown => read_value(Type::Void, value)?,
+        (None, Shape::Unknown) => read_value(Type::Void, value)?,
     };
     Ok((name, Ok(bytes)))
 }

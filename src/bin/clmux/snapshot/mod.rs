@@ -1,9 +1,13 @@
 //! `clmux snapshot`: what every platform and device answers, as JSON. `docs/testing.md` gives the format.
 
+mod cache;
 mod codec;
-mod replay;
+mod identifiers;
+mod json;
+mod read;
+mod simulate;
 
-pub use replay::replay;
+pub use simulate::simulate;
 
 use crate::api::{Function, Shape, Type, constants::*, shape_of};
 use crate::probe::{Answers, Depth, Platform, Subject};
@@ -19,7 +23,7 @@ pub const QUIRKS: [&str; 2] = ["refuses-custom-type", "refuses-empty-buffer"];
 
 /// Record what every platform and device answers, for `clmux run --simulate`
 ///
-/// The JSON goes to stdout. UUIDs and other identifiers of the hardware are left out.
+/// The JSON goes to stdout. UUIDs, PCI addresses and other identifiers of the hardware are left out.
 #[derive(Args)]
 #[command(after_help = "Example:
   clmux snapshot > machine.json
@@ -39,8 +43,8 @@ fn holds_addresses(shape: Shape) -> bool {
 /// The queries that are recorded for `clGetPlatformInfo` or `clGetDeviceInfo`. A number that is not known
 /// could be a serial number, so none is guessed at.
 pub fn queries(function: Function) -> Vec<u32> {
-    /// NVIDIA's count of copy engines and its PCI bus, slot and domain, which the registry lacks.
-    const UNREGISTERED: std::ops::RangeInclusive<u32> = 0x4007..=0x400a;
+    /// NVIDIA's count of copy engines, which the registry lacks.
+    const COPY_ENGINES_NV: u32 = 0x4007;
     let prefixes: &[&str] = if function == Function::clGetPlatformInfo {
         &["CL_PLATFORM_"]
     } else {
@@ -49,18 +53,16 @@ pub fn queries(function: Function) -> Vec<u32> {
     let is_wanted = |value: &u32, name: &str| {
         let is_partition_key =
             (CL_DEVICE_PARTITION_EQUALLY..=CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN).contains(value);
-
-        let is_identifier = [CL_DEVICE_UUID, CL_DRIVER_UUID, CL_DEVICE_LUID].contains(value);
         prefixes.iter().any(|prefix| name.starts_with(prefix))
             && !is_partition_key
             && !holds_addresses(shape_of((*value).into()))
-            && !is_identifier
+            && !identifiers::ALL.contains(value)
     };
     let named = NAMED.iter().filter(|named| is_wanted(&named.value, named.name)).map(|named| named.value);
-    named.chain(UNREGISTERED.filter(|_| function == Function::clGetDeviceInfo)).collect()
+    named.chain(Some(COPY_ENGINES_NV).filter(|_| function == Function::clGetDeviceInfo)).collect()
 }
 
-/// A query that is not there fails with `CL_INVALID_VALUE` in a replay, so that error is not written down.
+/// A query that is not there fails with `CL_INVALID_VALUE` in a simulation, so that error is not written down.
 fn info(answers: &Answers) -> Map<String, Value> {
     answers
         .iter()
