@@ -58,6 +58,37 @@ fn of_two_platforms_that_look_alike_the_missing_one_is_blamed() {
 }
 
 #[test]
+fn the_good_manifest_of_a_library_is_not_the_duplicate_of_a_bad_one() {
+    let machine = Machine::new();
+    machine.write("system/a.icd", format!("{}\r\n", machine.driver("b", working()).display()));
+    let diagnosis = machine.diagnose();
+    finding(&diagnosis, "a", "manifest-text", "CRLF");
+    finding(&diagnosis, "b", "kernel", "correctly");
+}
+
+#[test]
+fn a_default_platform_that_does_not_exist_is_a_problem() {
+    let machine = Machine::one(working());
+    finding(
+        &machine.with("OCL_ICD_DEFAULT_PLATFORM", "1").diagnose(),
+        "",
+        "variable",
+        "no platform's position",
+    );
+    assert_eq!(machine.with("OCL_ICD_DEFAULT_PLATFORM", "0").diagnose()["healthy"], true);
+}
+
+#[test]
+#[ignore = "needs real drivers"]
+fn real_pocl_whose_devices_a_variable_hides_names_it() {
+    let machine = pocl().with("POCL_DEVICES", "none");
+    machine.compile("compute.c", "compute", &[]);
+    let command =
+        format!("{}; ./compute", fix(finding(&machine.diagnose(), "pocl", "hidden", "POCL_DEVICES=none")));
+    assert_has(&machine.shell(&command).ok().stdout, "7 squared is 49");
+}
+
+#[test]
 fn a_crashing_driver_that_only_clmux_leaves_out_still_gets_a_fix() {
     for only_for_clmux in ["clmux drivers disable bad >&2", "export CLMUX_DRIVERS='!bad'"] {
         let machine = Machine::one(working());

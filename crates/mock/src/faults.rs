@@ -32,6 +32,13 @@ fn crash() {
     unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(0) };
 }
 
+/// The doctor's numbers start at 1000. Any other program's are left alone.
+fn compute(numbers: &mut [i32]) {
+    if numbers.first() == Some(&1000) {
+        (0..).zip(numbers).for_each(|(index, x)| *x = *x * 3 + index);
+    }
+}
+
 extern "C" fn ignore(_signal: i32) {}
 
 fn reenter() {
@@ -56,10 +63,10 @@ pub fn inject(function: &str, args: &Args) -> Option<i32> {
             "fail" => return value.parse().ok(),
             "crash" => crash(),
             "clash" if is_loaded(value) => crash(),
-            // SAFETY: the test names `clEnqueueReadBuffer`, whose memory has that size.
-            "compute" => (0..)
-                .zip(unsafe { std::slice::from_raw_parts_mut(args[5] as *mut i32, args[4] as usize / 4) })
-                .for_each(|(index, x)| *x = *x * 3 + index),
+            "compute" => {
+                // SAFETY: the test names `clEnqueueReadBuffer`, whose memory has that size.
+                compute(unsafe { std::slice::from_raw_parts_mut(args[5] as *mut i32, args[4] as usize / 4) })
+            }
             "abort" => std::process::abort(),
             // SAFETY: `raise` has no preconditions.
             "kill" => _ = unsafe { raise(9) },

@@ -11,6 +11,8 @@ pub struct Known {
     pub pci_vendor: Option<&'static str>,
     /// Variables that may make it show a device, in the order to try them.
     pub switches: &'static [(&'static str, &'static str)],
+    /// Variables with which a user hides its devices.
+    pub filters: &'static [&'static str],
     pub cache: Option<Cache>,
 }
 
@@ -25,8 +27,15 @@ macro_rules! manifests {
     ($($name:literal),*) => { &[$(include_str!(concat!("../../../vendors.d/", $name, ".icd"))),*] };
 }
 
-const PLAIN: Known =
-    Known { name: "", manifests: &[], nodes: &[], pci_vendor: None, switches: &[], cache: None };
+const PLAIN: Known = Known {
+    name: "",
+    manifests: &[],
+    nodes: &[],
+    pci_vendor: None,
+    switches: &[],
+    filters: &[],
+    cache: None,
+};
 const RENDER: &str = "dri/renderD*";
 const AMD: Known = Known { nodes: &["kfd", RENDER], pci_vendor: Some("0x1002"), ..PLAIN };
 const INTEL: Known = Known { nodes: &[RENDER], pci_vendor: Some("0x8086"), ..PLAIN };
@@ -36,12 +45,14 @@ pub const KNOWN: [Known; 10] = [
         name: "nvidia",
         manifests: manifests!("nvidia"),
         nodes: &["nvidiactl", "nvidia?", "nvidia-uvm"],
+        filters: &["CUDA_VISIBLE_DEVICES"],
         ..PLAIN
     },
     Known {
         name: "amdocl64",
         manifests: manifests!("amdocl64"),
         switches: &[("ROC_ENABLE_PRE_VEGA", "1")],
+        filters: &["ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"],
         ..AMD
     },
     Known { name: "amdocl-orca64", manifests: manifests!("amdocl-orca64"), ..AMD },
@@ -51,6 +62,7 @@ pub const KNOWN: [Known; 10] = [
     Known {
         name: "pocl",
         manifests: manifests!("pocl"),
+        filters: &["POCL_DEVICES"],
         cache: Some(Cache { variable: "POCL_CACHE_DIR", subfolder: "pocl/kcache" }),
         ..PLAIN
     },

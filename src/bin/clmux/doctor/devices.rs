@@ -90,6 +90,16 @@ impl Doctor<'_> {
             if let Some(node) = closed_nodes(known).first() {
                 return Ok(closed_node(node).with_details(printed));
             }
+            for (variable, value) in
+                known.filters.iter().filter_map(|name| Some((*name, std::env::var_os(name)?)))
+            {
+                let survey =
+                    self.try_out(Depth::List, std::slice::from_ref(&entry), vec![(variable, "".into())])?;
+                if let Some(devices) = names(&survey) {
+                    let message = format!("{variable}={} hides {devices}", quoted(value));
+                    return Ok(Finding::remark("hidden", message).fixed_by(format!("unset {variable}")));
+                }
+            }
             for (variable, value) in known.switches {
                 let survey =
                     self.try_out(Depth::List, std::slice::from_ref(&entry), vec![(variable, value.into())])?;

@@ -85,8 +85,12 @@ impl Driver {
             && (self.verdict.outcome == "no-platform" || !self.platforms.is_empty())
     }
 
+    pub fn has_problem(&self) -> bool {
+        self.findings.iter().any(|finding| finding.level == Level::Problem)
+    }
+
     pub fn has_working_device(&self) -> bool {
-        !self.is_lost && self.platforms.iter().any(|platform| platform.working_devices() > 0)
+        self.platforms.iter().any(|platform| platform.working_devices() > 0)
     }
 
     /// Its name and its library. The manifest has the library's own bytes, which the verdict has only as text.

@@ -115,12 +115,6 @@ impl Doctor<'_> {
         Ok(report)
     }
 
-    fn examine_all(&self, verdicts: Vec<Verdict>) -> Result<Vec<Driver>> {
-        let mut drivers = in_parallel(verdicts, |verdict| self.examine(verdict))?;
-        self.mark_duplicates(&mut drivers);
-        Ok(drivers)
-    }
-
     /// Examines the drivers in one process. `seen` is what programs get.
     fn examine_together(&self, drivers: &[Driver], seen: &Survey) -> Result<Vec<Finding>> {
         let (all, is_short) = (usable(drivers), trial::shortfall(&usable(drivers), seen).is_some());
@@ -157,7 +151,8 @@ impl Doctor<'_> {
                 None => own.push(verdict),
             }
         }
-        let mut own = clmux.examine_all(own)?;
+        let mut own = in_parallel(own, |verdict| clmux.examine(verdict))?;
+        clmux.mark_duplicates(&mut own);
         let misread = self.misread_variable(&usable(&own), &usable(drivers))?;
         for driver in own.iter_mut().filter(|driver| driver.verdict.library.is_some() && misread.is_none()) {
             let finding = self.not_read(driver, &usable(drivers))?;
@@ -187,9 +182,11 @@ impl Doctor<'_> {
             own_folder: read.folders.first().map(|folder| folder.path.clone().into()),
             ..self.clone()
         };
-        let mut drivers = doctor.examine_all(read.drivers)?;
+        let mut drivers = in_parallel(read.drivers, |verdict| doctor.examine(verdict))?;
         doctor.compare(&mut drivers, seen)?;
+        doctor.mark_duplicates(&mut drivers);
         let mut findings = doctor.examine_together(&drivers, seen)?;
+        findings.extend(doctor.default_platform(seen));
         findings.extend(surroundings::namesakes(&usable(&drivers)));
         for folder in &census.folders {
             let is_read = read.folders.iter().any(|other| other.path == folder.path);
@@ -210,7 +207,7 @@ impl Doctor<'_> {
 /// Says so if programs are left with no device that works.
 fn no_device(drivers: &[Driver], findings: &[Finding], seen: &Survey) -> Option<Finding> {
     let works = match seen.death {
-        Some(_) => drivers.iter().any(Driver::has_working_device),
+        Some(_) => drivers.iter().any(|driver| driver.is_usable() && driver.has_working_device()),
         None => seen.devices().any(|device| device.works()),
     };
     let is_hidden =

@@ -1,19 +1,20 @@
 //! What programs really get, compared with what each driver did under clmux.
 
-use super::findings::{Driver, Finding};
+use super::findings::{Driver, Finding, Level};
 use super::loader::{self, Rules};
-use super::trial::{self, Content};
+use super::trial;
 use super::{Doctor, fixes};
 use crate::folders;
-use crate::probe::{Depth, Survey};
+use crate::probe::{Depth, Device, Platform, Survey};
 use crate::run::Variables;
 use crate::settings;
 use anyhow::Result;
 use std::path::Path;
 
 /// What a manifest has besides its library's name and one line feed.
-fn blemish(manifest: &Path, library: &[u8]) -> Option<&'static str> {
-    let text = std::fs::read(manifest).ok()?;
+fn blemish(driver: &Driver) -> Option<&'static str> {
+    let (text, (_, library)) = (std::fs::read(driver.verdict.manifest.as_ref()?).ok()?, driver.named());
+    let library = library.as_encoded_bytes();
     let text = text.strip_suffix(b"\n").unwrap_or(&text);
     Some(match text.strip_prefix(library) {
         Some([]) => return None,
@@ -38,8 +39,7 @@ impl Doctor<'_> {
             let survey = self.try_out(Depth::Kernels, &[driver.clean_entry()], more)?;
             Ok(trial::shortfall(&[driver], &survey).is_none())
         };
-        if let Content::Manifest(manifest) = driver.entry().content
-            && let Some(blemish) = blemish(&manifest, library.as_encoded_bytes())
+        if let Some(blemish) = blemish(driver)
             && works(Variables::new())?
         {
             let message = format!(
@@ -67,37 +67,69 @@ impl Doctor<'_> {
         Ok(Finding::problem("dropped", message).with_details(&survey.output).fixed_by(loader::use_clmux()))
     }
 
-    /// What goes wrong when the loader has only this driver.
-    fn alone_under_loader(&self, driver: &Driver, seen: &Survey) -> Result<Option<Finding>> {
-        super::progress(&format!("Trying {} under {}...", driver.verdict.name, self.rules.name()));
+    /// Puts what the loader makes of this driver alone in place of what clmux made of it, if they differ.
+    fn try_under_loader(&self, driver: &mut Driver, seen: &Survey) -> Result<()> {
+        let loader = self.rules.name();
+        super::progress(&format!("Trying {} under {loader}...", driver.verdict.name));
         let survey = self.try_out(Depth::Kernels, &[driver.entry()], Variables::new())?;
-        if let Some(death) = &survey.death {
-            let message = format!("under {}, any program that loads it {}", self.rules.name(), death.text);
-            let finding = Finding::death(death, message).with_details(&survey.output);
-            return Ok(Some(finding.fixed_by(self.switch_off(&driver.verdict))));
-        }
-        (!trial::missing(&[driver], &survey).is_empty()).then(|| self.why_dropped(driver, seen)).transpose()
+        let fault = if let Some(death) = &survey.death {
+            let message = format!("under {loader}, a program that loads it {}", death.text);
+            Finding::death(death, message)
+                .with_details(&survey.output)
+                .fixed_by(self.switch_off(&driver.verdict))
+        } else if !trial::missing(&[driver], &survey).is_empty() {
+            self.why_dropped(driver, seen)?
+        } else {
+            if driver.has_problem()
+                && survey.devices().next().is_some()
+                && survey.devices().all(Device::works)
+            {
+                for finding in driver.findings.iter_mut().filter(|finding| finding.level == Level::Problem) {
+                    let message =
+                        format!("it works under {loader}, but under `clmux run`, {}", finding.message);
+                    *finding =
+                        Finding { details: finding.details.take(), ..Finding::remark(finding.kind, message) };
+                }
+                (driver.platforms, driver.is_fatal) = (survey.platforms, false);
+            }
+            return Ok(());
+        };
+        (driver.is_fatal, driver.is_lost) = (survey.death.is_some(), true);
+        driver.findings.retain(|finding| finding.level != Level::Ok);
+        driver.findings.insert(0, fault);
+        Ok(())
     }
 
-    /// Finds the drivers that fail under the programs' loader though they did not under clmux.
+    /// Finds the drivers that fare otherwise under the programs' loader than they did under clmux.
     pub(super) fn compare(&self, drivers: &mut [Driver], seen: &Survey) -> Result<()> {
-        let missing = trial::missing(&super::usable(drivers), seen);
+        let (usable, is_clmux) = (super::usable(drivers), self.rules == Rules::Clmux);
+        let missing = trial::missing(&usable, seen);
+        let expected = usable.iter().flat_map(|driver| &driver.platforms).map(Platform::working_devices);
+        let has_more = seen.devices().filter(|device| device.works()).count() > expected.sum();
         let is_suspect = |driver: &Driver| match seen.death {
             // Even a manifest that clmux skips, such as a pipe, can stop another loader.
-            Some(_) => !driver.is_fatal && (self.rules != Rules::Clmux || driver.is_usable()),
-            None => missing.iter().any(|other| std::ptr::eq(*other, driver)),
+            Some(_) => !driver.is_fatal && (!is_clmux || driver.is_usable()),
+            None if missing.iter().any(|other| std::ptr::eq(*other, driver)) => true,
+            None if is_clmux => false,
+            // A second manifest for the same library would hide that this one does not work.
+            None => has_more && driver.has_problem() || driver.is_usable() && blemish(driver).is_some(),
         };
-        let faults = super::in_parallel(drivers.iter().collect(), |driver| {
-            if is_suspect(driver) { self.alone_under_loader(driver, seen) } else { Ok(None) }
-        })?;
-        for (driver, fault) in drivers.iter_mut().zip(faults) {
-            let Some(fault) = fault else { continue };
-            driver.is_fatal = matches!(fault.kind, "crash" | "hang");
-            driver.is_lost = true;
-            driver.findings.retain(|finding| finding.level != super::findings::Level::Ok);
-            driver.findings.insert(0, fault);
-        }
-        Ok(())
+        let suspects: Vec<bool> = drivers.iter().map(is_suspect).collect();
+        let suspects = drivers.iter_mut().zip(suspects).filter(|pair| pair.1).map(|pair| pair.0);
+        super::in_parallel(suspects.collect(), |driver| self.try_under_loader(driver, seen)).map(drop)
+    }
+
+    /// Whether programs that name no platform are given none.
+    pub(super) fn default_platform(&self, seen: &Survey) -> Option<Finding> {
+        let (setting, count) = (&settings::OCL_ICD_DEFAULT_PLATFORM, seen.platforms.len());
+        let value =
+            setting.text().filter(|_| self.rules != Rules::Khronos && seen.death.is_none() && count > 0)?;
+        let message = format!(
+            "{}={value} is no platform's position, so calls that name no platform fail",
+            setting.name
+        );
+        let is_valid = value.parse().is_ok_and(|position: usize| position < count);
+        (!is_valid).then(|| Finding::problem("variable", message).fixed_by(format!("unset {}", setting.name)))
     }
 
     /// Says that programs do not get a driver that `clmux run` has, and how they could.

@@ -5,6 +5,7 @@ use super::findings::{Driver, Finding};
 use super::loader::Loader;
 use crate::carried;
 use crate::folders;
+use crate::known::{KNOWN, Known};
 use crate::probe::Folder;
 use crate::style::own_name;
 use crate::{settings, text};
@@ -13,23 +14,14 @@ use std::path::{Path, PathBuf};
 
 /// The loader's variables, the dynamic linker's, and those with which drivers hide or show devices.
 pub fn variables() -> BTreeMap<String, String> {
-    let others = [
-        "CLMUX_",
-        "LD_LIBRARY_PATH",
-        "LD_PRELOAD",
-        "POCL_DEVICES",
-        "POCL_CACHE_DIR",
-        "RUSTICL_",
-        "LP_CL",
-        "ROC_ENABLE_PRE_VEGA",
-        "CUDA_VISIBLE_DEVICES",
-        "ROCR_VISIBLE_DEVICES",
-        "GPU_DEVICE_ORDINAL",
-    ];
-    let is_relevant = |name: &str| {
-        settings::ALL.iter().any(|setting| setting.name == name)
-            || others.iter().any(|prefix| name.starts_with(prefix))
+    let of_drivers = |known: &Known| {
+        let switches = known.switches.iter().map(|switch| switch.0);
+        switches.chain(known.filters.iter().copied()).chain(known.cache.as_ref().map(|cache| cache.variable))
     };
+    let loaders = settings::ALL.iter().map(|setting| setting.name).chain(["LD_LIBRARY_PATH", "LD_PRELOAD"]);
+    let names: Vec<&str> = loaders.chain(KNOWN.iter().flat_map(of_drivers)).collect();
+    let is_relevant =
+        |name: &str| names.contains(&name) || ["CLMUX_", "RUSTICL_"].iter().any(|it| name.starts_with(it));
     let all = std::env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()));
     all.filter(|(name, value)| is_relevant(name) && (!value.is_empty() || name.ends_with("_VISIBLE_DEVICES")))

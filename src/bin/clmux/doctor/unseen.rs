@@ -1,6 +1,6 @@
 //! Drivers that are on the machine, but that no loader is told about.
 
-use super::findings::{Driver, Finding};
+use super::findings::{Driver, Finding, Level};
 use super::fixes::{self, Named};
 use super::trial::{self, Content, Entry};
 use super::{Doctor, devices};
@@ -127,6 +127,12 @@ impl Doctor<'_> {
         let mut registered: Vec<PathBuf> =
             drivers.iter().chain(others).filter_map(|driver| file_of(&driver.verdict)).collect();
         let (hidden, finding) = self.hidden(drivers, &registered)?;
+        // A fix that builds on the variable's present value would undo the one that mends it.
+        if finding.as_ref().is_some_and(|it| it.level == Level::Problem)
+            || self.rules.misread_variable().is_some()
+        {
+            return Ok(Vec::from_iter(finding));
+        }
         registered.extend(hidden.iter().filter_map(file_of));
         let is_mentioned = |known: &Known| {
             let is_it = |verdict: &Verdict| {
