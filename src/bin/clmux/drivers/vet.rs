@@ -1,6 +1,6 @@
 //! Decides whether a library is a driver. The loader tries it in a probe, so none of its code runs here.
 
-use crate::probe::{Depth, Limit, Prober};
+use crate::probe::{Depth, Limit, Prober, Through};
 use crate::{output, settings};
 use anyhow::{Context, Result, bail};
 use object::{Object, ObjectSymbol};
@@ -31,13 +31,16 @@ pub fn ensure_driver(library: &OsStr, file: &Path, limit: Limit) -> Result<()> {
         (&settings::OPENCL_LAYERS, "".into()),
         (&settings::OPENCL_LAYER_PATH, "/dev/null".into()),
     ];
-    let sight = Prober::new(limit)?
-        .look(Depth::List, &variables.map(|(setting, value)| (setting.name, value)).into())?;
+    let survey = Prober::new(limit)?.look(
+        Through::Clmux,
+        Depth::List,
+        &variables.map(|(setting, value)| (setting.name, value)).into(),
+    )?;
     let library = library.display();
-    if let Some(death) = sight.death {
+    if let Some(death) = survey.death {
         bail!("{library} is not added: on a trial it {}", death.text);
     }
-    let verdict = sight.report.drivers.first().context("the loader did not try it")?;
+    let verdict = survey.report.drivers.first().context("the loader did not try it")?;
     let reason = verdict.reason.as_deref().unwrap_or_default();
     match verdict.outcome.as_str() {
         "loaded" => {}

@@ -44,13 +44,21 @@ pub struct Options {
     depth: Depth,
 }
 
+/// The flag that limits a probe.
+#[derive(Args, Clone, Copy)]
+#[command(about = None, long_about = None)]
+pub struct Limit {
+    /// Give up on a driver that takes longer than this over one step
+    #[arg(long, value_name = "SECONDS", default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    timeout: u64,
+}
+
 /// The flags that say whose view of the machine is probed, and for how long.
 #[derive(Args)]
 #[command(about = None, long_about = None)]
 pub struct Subject {
-    /// Give up on a driver that takes longer than this over one step
-    #[arg(long, value_name = "SECONDS", default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=86_400))]
-    timeout: u64,
+    #[command(flatten)]
+    limit: Limit,
 }
 
 pub struct Prober {
@@ -62,11 +70,7 @@ pub struct Prober {
 
 impl Subject {
     pub fn prober(&self, _view: &Variables) -> Result<Prober> {
-        Ok(Prober {
-            folder: carried::loader_folder()?,
-            loader: None,
-            limit: Duration::from_secs(self.timeout),
-        })
+        Prober::new(self.limit)
     }
 
     /// The whole picture under clmux, for a command that needs it. What was printed is passed on.
@@ -102,6 +106,14 @@ fn end_of(mut file: File) -> Result<String> {
 }
 
 impl Prober {
+    pub fn new(limit: Limit) -> Result<Self> {
+        Ok(Self {
+            folder: carried::loader_folder()?,
+            loader: None,
+            limit: Duration::from_secs(limit.timeout),
+        })
+    }
+
     /// The loader of the program that the user named.
     pub fn programs_loader(&self) -> Option<&Path> {
         self.loader.as_deref()
