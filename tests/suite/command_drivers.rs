@@ -86,7 +86,7 @@ fn another_library_of_the_same_name_is_not_replaced() {
 
 #[test]
 fn only_a_driver_is_added() {
-    let machine = Machine::new().with("CLMUX_DRIVERS", "none");
+    let machine = Machine::new().with("CLMUX_DRIVERS", "none").with("TMPDIR", "missing");
     machine.mock("plain", Mock::new().without("clGetExtensionFunctionAddress"));
     machine.mock("crash", Mock::new().line("on start crash"));
     machine.mock("hang", Mock::new().line("on start sleep 60000"));

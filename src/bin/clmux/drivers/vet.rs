@@ -20,8 +20,9 @@ fn has_entry_point(file: &Path) -> bool {
 /// Refuses `library`, which stands for `file`, if it is no driver or would bring programs down. A driver that
 /// lacks only its hardware or another library passes, with a note.
 pub fn ensure_driver(library: &OsStr, file: &Path, limit: Limit) -> Result<()> {
+    let prober = Prober::new(limit)?;
     // A variable could not name a library that has a colon in its path.
-    let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let folder = prober.scratch_folder()?;
     let manifest = folder.path().join("new.icd");
     crate::files::create(&manifest, &[library.as_bytes(), b"\n"].concat(), 0o644)?;
     let variables = [
@@ -31,7 +32,7 @@ pub fn ensure_driver(library: &OsStr, file: &Path, limit: Limit) -> Result<()> {
         (&settings::OPENCL_LAYERS, "".into()),
         (&settings::OPENCL_LAYER_PATH, "/dev/null".into()),
     ];
-    let survey = Prober::new(limit)?.look(
+    let survey = prober.look(
         Through::Clmux,
         Depth::List,
         &variables.map(|(setting, value)| (setting.name, value)).into(),
