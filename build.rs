@@ -104,6 +104,19 @@ fn build_carried(out: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Builds the module for `LD_AUDIT`. It has no `std`, so it needs flags that cargo cannot give to one package.
+fn build_audit_module(out: &Path) -> Result<()> {
+    let module = out.join("clmux-audit.so");
+    let flags =
+        ["--cfg=module", "-Cpanic=abort", "-Copt-level=s", "-Clto", "-Cembed-bitcode", "-Cstrip=debuginfo"];
+    run(rustc()?
+        .args(["crates/audit/src/lib.rs", "--crate-name=clmux_audit", "-o"])
+        .arg(&module)
+        .args(flags))?;
+    println!("cargo::rustc-env=CLMUX_AUDIT={}", module.display());
+    Ok(())
+}
+
 fn build() -> Result<()> {
     if env::var("CARGO_CFG_TARGET_OS")? != "linux" || env::var("CARGO_CFG_TARGET_ENV")? != "gnu" {
         return Err("clmux supports Linux with glibc only".into());
@@ -117,7 +130,11 @@ fn build() -> Result<()> {
         println!("cargo::rustc-link-arg-cdylib={argument}");
     }
     println!("cargo::rerun-if-changed=build.rs");
-    if env::var_os("CARGO_FEATURE_COMMAND").is_some() { build_carried(&out) } else { Ok(()) }
+    if env::var_os("CARGO_FEATURE_COMMAND").is_some() {
+        build_audit_module(&out)?;
+        build_carried(&out)?;
+    }
+    Ok(())
 }
 
 fn main() {

@@ -9,6 +9,7 @@
 //! | `route` | The router, its fast path, and layers |
 //! | `registry` | The machine: drivers, platforms, and the user's selection |
 //! | `driver` | Opens one driver, probes its platforms, vets its table |
+//! | `supervisor` | What a process tells the command that it runs under |
 //! | `log` | The loader's own messages |
 //! | `sys` | All that differs by operating system |
 #![allow(non_snake_case, reason = "the crate's name is the library's")]
@@ -20,6 +21,7 @@ extern crate clmux_api;
 mod driver;
 mod log;
 mod registry;
+mod supervisor;
 mod sys;
 #[macro_use]
 mod route;

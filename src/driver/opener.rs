@@ -1,6 +1,6 @@
 //! Opens the library of a driver or a layer, once, and writes the verdict.
 
-use crate::discovery::Candidate;
+use crate::discovery::{Candidate, Source};
 use crate::sys::library::{Isolation, Library};
 use crate::sys::output::{Identity, identity};
 use crate::text::{Shown, shown};
@@ -17,12 +17,12 @@ impl Opener {
         let Candidate { name, library, skip, .. } = &verdict.candidate;
         skip.clone().map_or(Ok(()), Err)?;
         let library = library.as_deref().unwrap_or_default();
-        tracing::debug!("{name}: opening {}", shown(library));
+        let _step = tracing::debug_span!("opening", library = %shown(library)).entered();
         let (library, unresolved) = Library::open(library, isolation).map_err(Skip::CannotOpen)?;
         verdict
             .remarks
             .extend(unresolved.map(|message| format!("bound lazily, because {}", Shown(&message))));
-        let file = std::fs::metadata(verdict.path.insert(library.path()));
+        let file = std::fs::metadata(verdict.path.insert(library.path().into()));
         let identity = file.map_or((u64::MAX, library.address() as u64), |file| identity(&file));
         match self.0.entry(identity).or_insert_with(|| name.clone()) {
             first if first == name => Ok(library),
@@ -37,7 +37,11 @@ impl Opener {
         isolation: Isolation,
         start: impl FnOnce(Library, &mut Verdict) -> Result<Vec<Vec<u8>>, Skip>,
     ) -> Verdict {
-        let began = Instant::now();
+        let _manifest = match &candidate.source {
+            Source::Manifest(path) => Some(tracing::debug_span!("manifest", path = %shown(path)).entered()),
+            _ => None,
+        };
+        let (began, named) = (Instant::now(), tracing::info_span!("library", name = %candidate.name));
         let mut verdict = Verdict {
             candidate,
             path: None,
@@ -45,7 +49,10 @@ impl Opener {
             outcome: Ok(Vec::new()),
             remarks: Vec::new(),
         };
-        verdict.outcome = self.open(isolation, &mut verdict).and_then(|library| start(library, &mut verdict));
+        verdict.outcome = named.in_scope(|| {
+            let library = self.open(isolation, &mut verdict)?;
+            tracing::debug_span!("probing").in_scope(|| start(library, &mut verdict))
+        });
         verdict.time = began.elapsed();
         if verdict.outcome.as_ref().is_err_and(Skip::is_fault) {
             tracing::warn!("{verdict}");

@@ -1,6 +1,6 @@
 //! One platform of a driver, and the questions that the loader itself asks it.
 
-use super::{Driver, LOADER, table};
+use super::{Driver, table};
 use crate::api::{Args, Function, ICD2_TAG, SLOTS, constants::*, query};
 use crate::settings;
 use crate::sys::memory::read_word;
@@ -23,6 +23,8 @@ pub struct Platform {
     pub managed: Option<&'static [usize; SLOTS]>,
     /// Whether its driver has other platforms, which may share its table.
     pub has_siblings: bool,
+    /// Whether it lists `cl_khr_icd`, if it was asked.
+    pub names_icd_extension: bool,
 }
 
 /// Asks an ICD2 driver for each function, and hands it the table.
@@ -40,22 +42,30 @@ fn manage(driver: &'static Driver, handle: usize) -> Result<&'static [usize; SLO
         let name = CString::new(function.name()).unwrap_or_default();
         // SAFETY: the handle is the driver's own, and the name is a C string.
         let address = unsafe { get(handle, name.as_ptr()) };
-        if address == 0 { LOADER.get().map_or(0, |loader| (loader.filler)(function)) } else { address }
+        if address == 0 { super::filler(function) } else { address }
     });
     // SAFETY: the table is never moved or freed. Neither other loader looks at the status.
     unsafe { set(handle, table.as_ptr()) };
     Ok(table)
 }
 
+/// The table that a platform points to, and the one that we keep for it.
+fn tables(driver: &'static Driver, handle: usize) -> Result<(usize, Option<&'static [usize; SLOTS]>), Skip> {
+    let table = read_word(handle).ok_or(Skip::Invalid("the driver gave an invalid platform"))?;
+    let first = read_word(table).ok_or(Skip::Invalid("the platform has no dispatch table"))?;
+    let second = read_word(table + Function::clUnloadCompiler.slot() * size_of::<usize>());
+    match (first == ICD2_TAG, second == Some(ICD2_TAG)) {
+        (true, true) => Ok((table, Some(manage(driver, handle)?))),
+        (false, false) => Ok((table, None)),
+        _ => Err(Skip::Invalid("the ICD2 tag is in only one of its two slots")),
+    }
+}
+
 impl Platform {
     pub(super) fn probe(driver: &'static Driver, handle: usize, has_siblings: bool) -> Result<Self, Skip> {
-        let table = read_word(handle).ok_or(Skip::Invalid("the driver gave an invalid platform"))?;
-        let first = read_word(table).ok_or(Skip::Invalid("the platform has no dispatch table"))?;
-        let second = read_word(table + Function::clUnloadCompiler.slot() * size_of::<usize>());
-        let managed = match (first == ICD2_TAG, second == Some(ICD2_TAG)) {
-            (true, true) => Some(manage(driver, handle)?),
-            (false, false) => None,
-            _ => return Err(Skip::Invalid("the ICD2 tag is in only one of its two slots")),
+        let (table, managed) = match driver.exports {
+            Some(exports) => (read_word(handle).unwrap_or(0), Some(exports)),
+            None => tables(driver, handle)?,
         };
         let mut platform = Self {
             handle,
@@ -66,6 +76,7 @@ impl Platform {
             table,
             managed,
             has_siblings,
+            names_icd_extension: false,
         };
 
         // The Khronos loader asks through the table, and ocl-icd asks the exported function.
@@ -82,15 +93,18 @@ impl Platform {
             by_table.or_else(|status| through(driver.entry_point(c"clGetPlatformInfo").map_err(|_| status)?))
         };
         // Like the Khronos loader, we do not insist on finding `cl_khr_icd` in the answer.
-        if settings::OCL_ICD_ASSUME_ICD_EXTENSION.raw().is_none() {
-            ask(CL_PLATFORM_EXTENSIONS)
-                .map_err(|status| Skip::Failed("the query for CL_PLATFORM_EXTENSIONS", status))?;
-        }
-        let suffix = ask(CL_PLATFORM_ICD_SUFFIX_KHR)
-            .map_err(|status| Skip::Failed("the query for CL_PLATFORM_ICD_SUFFIX_KHR", status))?;
+        let extensions = match settings::OCL_ICD_ASSUME_ICD_EXTENSION.raw() {
+            Some(_) => Vec::new(),
+            None => ask(CL_PLATFORM_EXTENSIONS)
+                .map_err(|status| Skip::Failed("the query for CL_PLATFORM_EXTENSIONS", status))?,
+        };
+        let suffix = if driver.exports.is_some() { Ok(Vec::new()) } else { ask(CL_PLATFORM_ICD_SUFFIX_KHR) };
+        let suffix =
+            suffix.map_err(|status| Skip::Failed("the query for CL_PLATFORM_ICD_SUFFIX_KHR", status))?;
         let [name, version] =
             [CL_PLATFORM_NAME, CL_PLATFORM_VERSION].map(|name| ask(name).unwrap_or_default());
         (platform.name, platform.suffix, platform.version) = (name, suffix, query::version(&version));
+        platform.names_icd_extension = String::from_utf8_lossy(&extensions).contains("cl_khr_icd");
         Ok(platform)
     }
 

@@ -14,9 +14,10 @@ pub fn of(entry: impl Fn(Function) -> usize) -> &'static [usize; SLOTS] {
     extern "C" fn windows_only() -> i32 {
         CL_INVALID_OPERATION
     }
-    let mut table = [windows_only as *const () as usize; SLOTS];
+    // Built on the heap, since start-up may run on a small stack.
+    let mut table = vec![windows_only as *const () as usize; SLOTS];
     Function::exported().for_each(|function| table[function.slot()] = entry(function));
-    crate::sys::published::keep(table)
+    crate::sys::published::keep(table).first_chunk().unwrap_or(&[0; SLOTS])
 }
 
 /// The address of a word that holds a function's address. Calls go through the word, not a copy of
@@ -107,9 +108,10 @@ fn vet_slot(
             .map_or_else(|| may_be_code(target), |owner| owner.image.has_code_at(target));
         return if is_code { Ok(cell) } else { Err(Fault::PastTheEnd) };
     };
-    match driver.and_then(|driver| Some((driver, driver.library.symbol(bound_to.name())?))) {
+    match driver.and_then(|driver| Some((driver, driver.export(bound_to)?))) {
         Some((driver, own)) => {
             tracing::debug!(
+                parent: None,
                 "{}: the slot of {} bound to a loader; using the driver's own",
                 driver.name,
                 function.name()

@@ -1,44 +1,25 @@
 //! `CLMUX_FAIL`: calls that fail on purpose, without reaching the driver.
 
 use super::call::{Call, Intervention};
-use crate::api::{Function, Kind, constants::*, status_named};
+use crate::api::{Function, Kind, constants::*};
 use crate::text::shown;
 use crate::{log, pattern, settings};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 struct Rule {
-    text: String,
-    driver: Option<String>,
-    /// By function, whether its glob matches.
-    functions: Vec<bool>,
-    /// Which of the matching calls fails, from 1; `None` for all.
-    nth: Option<u64>,
-    status: i32,
+    rule: clmux_config::fail::Rule,
     seen: AtomicU64,
 }
 
-impl Rule {
-    /// Reads `[driver:]function[@count]=error`.
-    fn parse(text: &str) -> Option<Self> {
-        let (calls, error) = text.split_once('=')?;
-        let error = error.trim();
-        let status = error
-            .parse()
-            .ok()
-            .or_else(|| status_named(error))
-            .or_else(|| status_named(&format!("CL_{error}")));
-        let (calls, nth) = match calls.rsplit_once('@') {
-            Some((calls, nth)) => (calls, Some(nth.trim().parse().ok().filter(|nth| *nth > 0)?)),
-            None => (calls, None),
-        };
-        let (driver, glob) =
-            calls.rsplit_once(':').map_or((None, calls), |(driver, glob)| (Some(driver.trim().into()), glob));
-        let functions: Vec<bool> =
-            Function::ALL.iter().map(|function| pattern::matches(glob.trim(), function.name())).collect();
-        let status = status.filter(|status| *status < 0 && functions.contains(&true))?;
-        Some(Self { text: text.into(), driver, functions, nth, status, seen: AtomicU64::new(0) })
-    }
+impl std::ops::Deref for Rule {
+    type Target = clmux_config::fail::Rule;
 
+    fn deref(&self) -> &Self::Target {
+        &self.rule
+    }
+}
+
+impl Rule {
     fn fires_on(&self, call: &Call) -> bool {
         let is_for = |glob: &String| {
             call.platform.is_some_and(|platform| pattern::matches(glob, &platform.driver.name))
@@ -56,7 +37,8 @@ impl Rules {
     pub fn new() -> Option<Self> {
         let list = settings::CLMUX_FAIL.text()?;
         let parse = |item| {
-            let rule = Rule::parse(item);
+            let rule =
+                clmux_config::fail::Rule::parse(item).ok().map(|rule| Rule { rule, seen: AtomicU64::new(0) });
             if rule.is_none() {
                 log::bad_value(&settings::CLMUX_FAIL, item);
             }

@@ -1,7 +1,8 @@
-//! Loads the chosen drivers, and puts their platforms in order.
+//! Loads the chosen drivers.
 
-use crate::api::constants::*;
-use crate::discovery::Candidate;
+use super::order::Ranked;
+use super::own_loader::{Family, OwnLoader, Place};
+use crate::discovery::{Candidate, Source};
 use crate::driver::{Driver, Opener, Platform};
 use crate::log;
 use crate::pattern::{self, Selection};
@@ -10,17 +11,6 @@ use crate::sys::library::Isolation;
 use crate::text::{self, shown};
 use crate::verdict::{Skip, Verdict};
 use itertools::Itertools;
-use std::cmp::Reverse;
-use std::ffi::OsString;
-
-/// A platform, with what decides its place.
-pub struct Ranked {
-    pub platform: &'static Platform,
-    /// The position of its term in `CLMUX_DRIVERS`.
-    rank: usize,
-    is_pinned: bool,
-    file_name: OsString,
-}
 
 /// Says once which of a variable's terms name no driver.
 fn report_unmatched<'a>(setting: &Setting, terms: impl Iterator<Item = &'a str>, candidates: &[Candidate]) {
@@ -55,58 +45,52 @@ fn isolations() -> Vec<(String, Isolation)> {
     pattern::items(&list).filter_map(parse).collect()
 }
 
-pub fn load(candidates: Vec<Candidate>) -> (Vec<Verdict>, Vec<Ranked>) {
+pub fn load(candidates: Vec<Candidate>, own: Option<&OwnLoader>) -> (Vec<Verdict>, Vec<Ranked>) {
     let selection = Selection::parse(&settings::CLMUX_DRIVERS.text().unwrap_or_default());
     let isolations = isolations();
     report_unmatched(&settings::CLMUX_DRIVERS, selection.terms(), &candidates);
     report_unmatched(&settings::CLMUX_ISOLATE, isolations.iter().map(|(glob, _)| glob.as_str()), &candidates);
 
-    // Loading follows the selection's order too: which of two drivers comes first can decide a clash.
+    // Loading follows the order too: which of two drivers comes first can decide a clash.
     let rank = |candidate: &Candidate| selection.rank(|term| pattern::matches(term, &candidate.name));
-    let candidates = candidates
-        .into_iter()
-        .sorted_by_cached_key(|candidate| rank(candidate).unwrap_or(usize::MAX))
-        .collect_vec();
+    let places = own.map_or(vec![Place::Added; candidates.len()], |own| own.places(&candidates));
+    let queue = candidates.into_iter().zip(places).sorted_by_cached_key(|(candidate, place)| {
+        (rank(candidate).unwrap_or(usize::MAX), (!candidate.is_pinned).then_some(*place))
+    });
 
-    let (mut verdicts, mut ranked, mut opener) = (Vec::new(), Vec::new(), Opener::default());
-    for mut candidate in candidates {
+    let (mut verdicts, mut ranked, mut opener) = (Vec::new(), Vec::<Ranked>::new(), Opener::default());
+    for (mut candidate, place) in queue {
         let rank = rank(&candidate);
         candidate.skip = candidate.skip.or(rank.is_none().then_some(Skip::Deselected));
+        own.inspect(|own| own.resolve(&mut candidate));
         let isolation = isolations.iter().find(|(glob, _)| pattern::matches(glob, &candidate.name));
-        verdicts.push(opener.load(
-            candidate,
-            isolation.map_or(Isolation::None, |found| found.1),
-            |library, verdict| {
-                let platforms =
-                    Driver::new(&verdict.candidate.name, library)?.platforms(&mut verdict.remarks)?;
-                let platforms: &'static [Platform] = crate::sys::published::keep(platforms);
-                let (is_pinned, file_name) = (verdict.candidate.is_pinned, verdict.candidate.file_name());
-                let rank = rank.unwrap_or_default();
-                ranked.extend(platforms.iter().map(|platform| Ranked {
-                    platform,
-                    rank,
-                    is_pinned,
-                    file_name: file_name.into(),
-                }));
+        let mut platforms: &'static [Platform] = &[];
+        let verdict =
+            opener.load(candidate, isolation.map_or(Isolation::None, |found| found.1), |library, verdict| {
+                let is_programs_own = matches!(verdict.candidate.source, Source::Program);
+                let driver = Driver::new(&verdict.candidate.name, library, is_programs_own)?;
+                platforms = crate::sys::published::keep(driver.platforms(&mut verdict.remarks)?);
                 Ok(platforms.iter().map(|platform| platform.name.clone()).collect())
-            },
-        ));
+            });
+        let is_listed = matches!(place, Place::Listed(_)) && !verdict.candidate.is_pinned;
+        ranked.extend(platforms.iter().map(|platform| Ranked {
+            platform,
+            rank: rank.unwrap_or_default(),
+            is_pinned: verdict.candidate.is_pinned,
+            is_extra: (place == Place::Missed && !verdict.candidate.is_pinned)
+                || (is_listed && own.is_some_and(|own| !own.accepts(platform))),
+            file_name: verdict.candidate.file_name().into(),
+        }));
+        // ocl-icd lists a library once for each manifest, and programs pick a platform by its position.
+        if let Err(Skip::Duplicate(first)) = &verdict.outcome
+            && is_listed
+            && own.is_some_and(|own| own.family == Family::OclIcd)
+        {
+            let again =
+                ranked.iter().filter(|entry| entry.platform.driver.name == *first && !entry.is_pinned);
+            ranked.extend(again.unique_by(|entry| entry.platform.handle).cloned().collect_vec());
+        }
+        verdicts.push(verdict);
     }
     (verdicts, ranked)
-}
-
-/// Sorts each run of platforms that neither `CLMUX_DRIVERS` nor `OCL_ICD_FILENAMES` has ordered. A
-/// platform that has nothing to be compared with is not asked about its devices.
-pub fn order(ranked: Vec<Ranked>) -> Vec<&'static Platform> {
-    let is_wanted =
-        !settings::OCL_ICD_PLATFORM_SORT.text().is_some_and(|sort| sort.eq_ignore_ascii_case("none"));
-    let runs = ranked.chunk_by(|a, b| is_wanted && a.rank == b.rank && !a.is_pinned && !b.is_pinned);
-    let sorted = runs.flat_map(|run| {
-        let types = [CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_ALL];
-        let counts = |entry: &Ranked| {
-            (run.len() > 1).then(|| types.map(|device_type| entry.platform.count_devices(device_type)))
-        };
-        run.iter().sorted_by_cached_key(|entry| (Reverse(counts(entry)), &entry.file_name)).collect_vec()
-    });
-    sorted.map(|entry| entry.platform).collect()
 }

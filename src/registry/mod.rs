@@ -1,16 +1,20 @@
 //! The machine: from manifests to drivers, and from those to the platforms and devices that programs see.
 
 mod drivers;
+mod order;
+mod own_loader;
 pub mod report;
 mod selection;
 
 pub use selection::Device;
 
+use crate::api::Function;
 use crate::discovery::{self, Folder};
-use crate::driver::Platform;
+use crate::driver::{DRIVERS, Driver, Platform};
 use crate::settings;
-use crate::sys::{self, published::Published};
+use crate::sys::{self, audit::Audit, published::Published};
 use crate::verdict::Verdict;
+use itertools::Itertools;
 use std::sync::OnceLock;
 
 /// What programs see.
@@ -69,6 +73,14 @@ impl Machine {
         MACHINE.set(Some(machine));
     }
 
+    /// The function that takes all calls to `function`, if the one driver's objects have no table to route by.
+    pub fn direct(&self, function: Function) -> Option<usize> {
+        // The command asks the loader about itself through this one.
+        let exports =
+            self.default?.driver.exports.filter(|_| function != Function::clGetExtensionFunctionAddress)?;
+        Some(exports[function.slot()])
+    }
+
     #[inline]
     pub fn platform(&self, handle: usize) -> Option<&'static Platform> {
         self.platforms.iter().copied().find(|platform| platform.handle == handle)
@@ -82,17 +94,29 @@ pub fn load() -> History {
             tracing::debug!("{}={}: {}", setting.name, crate::text::shown(&value), setting.help);
         }
     }
-    let found = discovery::drivers(sys::user_id());
+    let audit = Audit::greet();
+    let (origin, own) = own_loader::find(audit.as_ref());
+    let found =
+        tracing::debug_span!("reading manifests").in_scope(|| discovery::drivers(&origin, sys::user_id()));
     for folder in &found.folders {
         let problem = folder.problem.as_ref().map(|problem| format!(": {problem}")).unwrap_or_default();
         tracing::debug!("searched {}{problem}", crate::text::shown(&folder.path));
     }
-    let (drivers, ranked) = drivers::load(found.candidates);
-    let loaded: Vec<_> = ranked.iter().map(|entry| entry.platform).collect();
+    let (mut drivers, mut ranked) = drivers::load(found.candidates, own.as_ref());
+    // Nothing tells the objects of a driver without tables from another's, so it has to be the only one.
+    if ranked.iter().any(|entry| entry.platform.driver.exports.is_some()) {
+        ranked.retain(|entry| entry.platform.driver.exports.is_some());
+    }
+    let loaded =
+        ranked.iter().map(|entry| entry.platform).unique_by(|platform| platform.handle).collect_vec();
     // Drivers call back while they count their devices, and under ocl-icd they then see every platform.
     Machine::publish(loaded.clone(), &loaded, None);
-    let (platforms, devices) = selection::apply(drivers::order(ranked));
+    let (platforms, devices) = selection::apply(order::sorted(ranked, own.as_ref()));
     Machine::publish(platforms, &loaded, devices);
+    for verdict in drivers.iter_mut().filter(|verdict| verdict.outcome.is_ok()) {
+        let driver = DRIVERS.iter().find(|driver| driver.name == verdict.candidate.name);
+        verdict.time += driver.map(Driver::time_spent_counting).unwrap_or_default();
+    }
 
     if machine().platforms.is_empty() {
         let folders = crate::text::list(found.folders.iter().map(|folder| crate::text::shown(&folder.path)));

@@ -19,6 +19,7 @@ fn verdict(verdict: &Verdict) -> String {
     let (manifest, variable) = match &verdict.candidate.source {
         Source::Manifest(path) => (Some(path), None),
         Source::Variable(variable) => (None, Some(variable)),
+        Source::Program => (None, None),
     };
     let skip = verdict.outcome.as_ref().err();
     format!(

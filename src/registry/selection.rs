@@ -45,12 +45,16 @@ impl Device {
 pub(super) fn all_devices(platforms: &[&'static Platform]) -> Vec<Device> {
     let mut devices = Vec::<Device>::new();
     // A driver's platforms lie in one array, in the driver's order, which is the order that indexes follow.
-    for platform in
-        platforms.iter().copied().sorted_by_cached_key(|platform| std::ptr::from_ref(*platform)).collect_vec()
+    for platform in platforms
+        .iter()
+        .copied()
+        .unique_by(|platform| platform.handle)
+        .sorted_by_key(|platform| std::ptr::from_ref(*platform))
     {
-        let listed = platform.devices(CL_DEVICE_TYPE_ALL);
-        let custom =
-            platform.devices(CL_DEVICE_TYPE_CUSTOM).into_iter().filter(|device| !listed.contains(device));
+        let [listed, custom] = platform
+            .driver
+            .counting(|| [CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CUSTOM].map(|types| platform.devices(types)));
+        let custom = custom.into_iter().filter(|device| !listed.contains(device));
         for handle in listed.iter().copied().chain(custom) {
             let (name, device_type) = platform.describe(handle);
             let index = devices

@@ -43,7 +43,9 @@ pub fn prepare() {
 pub fn connect(layers: Vec<Candidate>) -> Vec<Verdict> {
     machine().default.inspect(|platform| router::warm(platform));
     selected::prepare();
-    let base = table::of(|function| selected::entry_of(function).unwrap_or(entries::inner_of(function)));
+    let base = table::of(|function| {
+        selected::entry_of(function).or(machine().direct(function)).unwrap_or(entries::inner_of(function))
+    });
     let (top, verdicts) = layers::stack(base, layers);
     point_below_at(top);
     verdicts

@@ -88,11 +88,58 @@ fn slow_run_reaches_a_wheel_that_bundles_its_own_loader() {
     assert_has(&outcome.stderr, "clEnqueueNDRangeKernel");
 }
 
+/// A machine with the system's own drivers, and no variable that names a folder of manifests.
+fn untouched() -> Machine {
+    pocl().with("OPENCL_VENDOR_PATH", "").with("RUSTICL_ENABLE", "llvmpipe").with("LP_CL", "1")
+}
+
+/// Checks that a line of `bash` prints the same under `clmux run`, which sees its calls. Gives what it prints.
+fn same_under_run(machine: &Machine, line: &str) -> String {
+    let outcome = machine.shell(&format!("clmux run --trace {line}")).ok();
+    assert_eq!(outcome.stdout, machine.shell(line).ok().stdout);
+    assert_has(&outcome.stderr, "clGetPlatformIDs(");
+    assert_lacks(&outcome.stderr, "without clmux");
+    outcome.stdout
+}
+
+#[test]
+#[ignore = "needs real drivers and clients"]
+fn run_keeps_the_order_of_the_systems_drivers() {
+    assert_has(&same_under_run(&untouched(), "clinfo -l"), "Clover");
+    assert_has(&same_under_run(&four_drivers(), "clinfo -l"), "Oclgrind");
+}
+
+#[test]
+#[ignore = "slow: needs conda's PoCL"]
+fn slow_run_shows_a_conda_program_its_own_drivers() {
+    let machine = untouched().with("LD_LIBRARY_PATH", tool("pocl7/lib"));
+    assert_has(&same_under_run(&machine, "clinfo --raw --prop CL_PLATFORM_VERSION"), "PoCL 7.1");
+    let rpath = format!("-Wl,-rpath,{}", tool("pocl7/lib").display());
+    machine.compile("compute.c", "compute", &[&rpath]);
+    assert_eq!(same_under_run(&untouched(), "./compute 1").lines().count(), 1);
+}
+
+#[test]
+#[ignore = "slow: needs PyOpenCL's wheel and PoCL's"]
+fn slow_run_shows_a_wheel_the_driver_beside_it() {
+    let line = format!(
+        "'{}' -B '{}' 5",
+        tool("wheel-pocl/bin/python").display(),
+        client_source("kernels.py").display()
+    );
+    let alone = untouched().with("OPENCL_VENDOR_PATH", "/var/empty");
+    for machine in [
+        Machine::new().with("POCL_CACHE_DIR", alone.path("pocl")),
+        alone.with("OCL_ICD_VENDORS", alone.path("layers")),
+    ] {
+        assert_eq!(same_under_run(&machine, &line), "Portable Computing Language 200\n");
+    }
+}
+
 #[test]
 #[ignore = "slow: needs Intel's SYCL runtime"]
-fn slow_run_reaches_sycl_ls_past_its_rpath() {
+fn slow_run_shows_sycl_ls_the_same_devices() {
     let program = format!("'{}'", tool("sycl/bin/sycl-ls").display());
-    let outcome = pocl().shell(&format!("clmux run --trace {program}")).ok();
-    assert_eq!(outcome.stdout, pocl().shell(&program).ok().stdout);
-    assert_has(&outcome.stderr, " pocl clGetDeviceIDs(");
+    same_under_run(&untouched(), &program);
+    assert_has(&same_under_run(&pocl(), &program), "Portable Computing Language");
 }

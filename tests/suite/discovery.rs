@@ -107,7 +107,11 @@ fn names_come_from_files_and_are_unique() {
     let machine = Machine::of(&["x", "x-2"]);
     let direct = machine.mock_at("other/libx.so.2.1", Mock::new());
     let log = machine.with("OCL_ICD_FILENAMES", direct).with("CLMUX_LOG", "info").look().1;
-    let names: Vec<_> = log.lines().map(|line| line.split(": ").nth(2).unwrap()).collect();
+    let names: Vec<_> = log
+        .lines()
+        .filter(|line| line.contains("loaded"))
+        .map(|line| line.split(": ").nth(2).unwrap())
+        .collect();
     assert_eq!(names, ["x", "x-2", "x-3"]);
 }
 
@@ -179,13 +183,108 @@ fn whatever_else_is_called_icd_is_skipped_with_its_reason() {
 }
 
 #[test]
-fn a_library_that_was_cut_short_is_skipped() {
+fn a_library_that_was_cut_anywhere_is_skipped() {
     let machine = Machine::of(&["good"]);
     let whole = std::fs::read(env!("CLMUX_MOCK")).unwrap();
-    machine.manifest("system/cut.icd", &machine.write("lib/cut.so", &whole[..whole.len() / 2]));
-    let (names, log) = machine.with("CLMUX_LOG", "warn").look();
-    assert_eq!(names, ["good"]);
-    assert_has(&log, "cut short");
+    let lengths = [0, 10, 64, 100, 700, 1000, 2047, 2048, 4096, whole.len() / 2, whole.len() - 1];
+    for length in lengths {
+        let cut = machine.write(format!("lib/cut{length}.so"), &whole[..length]);
+        machine.manifest(&format!("system/path{length}.icd"), &cut);
+        machine.manifest(&format!("system/name{length}.icd"), cut.file_name().unwrap().as_ref());
+    }
+    let machine = machine.with("CLMUX_LOG", "warn").with("LD_LIBRARY_PATH", machine.path("lib"));
+    let outcome = outcome(&mut machine.command(machine.compile("list.c", "list", &[]))).ok();
+    assert_eq!(outcome.stdout, "good\n");
+    assert_eq!(outcome.stderr.matches(" short").count(), 2 * lengths.len(), "{}", outcome.stderr);
+}
+
+/// A machine whose loader is installed in `prefix/LIB`, with one driver in that prefix and one in the system.
+pub fn with_prefix(lib: &str) -> Machine {
+    let machine = Machine::of(&["system"]);
+    machine.manifest("prefix/etc/OpenCL/vendors/own.icd", &machine.mock("own", Mock::new()));
+    machine.under(machine.write(format!("prefix/{lib}/libOpenCL.so.1"), std::fs::read(library()).unwrap()))
+}
+
+#[test]
+fn the_librarys_prefix_is_searched_with_its_linked_folders() {
+    for lib in ["lib", "lib64", "lib/x86_64-linux-gnu"] {
+        assert_eq!(with_prefix(lib).platform_names(), ["own", "system"]);
+    }
+    assert_eq!(with_prefix("elsewhere").platform_names(), ["system"]);
+
+    let machine = with_prefix("lib");
+    machine.manifest("far/linked.icd", &machine.mock("linked", Mock::new()));
+    for (target, link) in [("far", "other"), ("system", "ocl-icd-system")] {
+        symlink(machine.path(target), machine.path("prefix/etc/OpenCL/vendors").join(link)).unwrap();
+    }
+    assert_eq!(machine.platform_names(), ["linked", "own", "system"]);
+    assert_eq!(machine.with("OCL_ICD_VENDORS", "system").platform_names(), ["system"]);
+    machine.write(format!("{USER}/own.icd"), "");
+    assert_eq!(machine.platform_names(), ["linked", "system"]);
+}
+
+#[test]
+fn the_folders_of_other_distributions_are_searched() {
+    let machine = Machine::new().with("OPENCL_VENDOR_PATH", "").with("CLMUX_DRIVERS", "!*");
+    let log = machine.with("CLMUX_LOG", "debug").look().1;
+    for folder in ["/etc", "/usr/share", "/run/opengl-driver/etc"] {
+        assert_has(&log, &format!("searched {folder}/OpenCL/vendors"));
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn root_another_users_prefix_is_not_trusted() {
+    for owned in ["etc", "etc/OpenCL/vendors", "etc/OpenCL/vendors/own.icd"] {
+        let machine = with_prefix("lib");
+        std::os::unix::fs::chown(machine.path("prefix").join(owned), Some(4242), None).unwrap();
+        assert_eq!(machine.platform_names(), ["system"]);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn root_a_set_id_program_does_not_search_the_prefix() {
+    let machine = with_prefix("lib");
+    machine.compile("list.c", "list", &[&format!("-Wl,-rpath,{}", machine.path("prefix/lib").display())]);
+    assert_has(&machine.shell("./list").ok().stdout, "own\n");
+    assert_lacks(&machine.shell("chgrp 4242 list; chmod g+s list; ./list").ok().stdout, "own\n");
+}
+
+#[test]
+fn counting_devices_is_logged_and_timed_for_each_driver() {
+    let with = |fault: &str| {
+        let machine = Machine::of(&["a", "z"]);
+        machine.driver("guilty", Mock::new().line(&format!("on clGetDeviceIDs {fault}")));
+        machine.with("CLMUX_LOG", "info")
+    };
+    for devices in ["", "cpu"] {
+        let machine = with("crash").with("CLMUX_DEVICES", devices);
+        let machine = machine.with("OCL_ICD_PLATFORM_SORT", if devices.is_empty() { "" } else { "none" });
+        assert_eq!(
+            machine.run(|| drop(platforms())).stderr.lines().last(),
+            Some("clmux: info: guilty: counting devices")
+        );
+    }
+    let log = with("sleep 100").look().1;
+    let time = log.split_once("guilty: counting devices took ").unwrap().1.split_once(" ms").unwrap().0;
+    assert!(time.parse::<f64>().unwrap() >= 300.0, "{log}");
+}
+
+#[test]
+fn the_debugging_log_has_each_step_within_its_manifest_and_driver() {
+    let log = Machine::of(&["a"]).with("CLMUX_LOG", "debug").look().1;
+    let steps = [
+        "debug: manifest path=",
+        "debug: a: opening library=",
+        "debug: a: opening took ",
+        "debug: a: probing\n",
+        "info: a: /",
+        "debug: manifest took ",
+    ];
+    steps
+        .iter()
+        .fold(&*log, |rest, step| rest.split_once(step).unwrap_or_else(|| panic!("{step} in {log}")).1);
 }
 
 #[test]

@@ -23,6 +23,33 @@ fn what_either_peer_accepts_is_accepted() {
 }
 
 #[test]
+fn a_driver_may_have_a_loaders_name_and_symbol_versions() {
+    let machine = Machine::new();
+    machine.manifest("system/clvk.icd", &machine.driver_named_as_a_loader("clvk", true));
+    assert_eq!(machine.platform_names(), ["vendor"]);
+}
+
+#[test]
+fn the_first_call_fits_on_a_small_stack() {
+    let machine = Machine::of(&["a", "b"]);
+    machine.driver("c", Mock::new().line("icd2"));
+    machine.compile("small-stack.c", "small-stack", &[]);
+    outcome(&mut machine.command("./small-stack")).ok();
+    machine.shell("clmux run ./small-stack").ok();
+}
+
+#[test]
+#[ignore = "needs real drivers"]
+fn the_first_call_fits_on_a_small_stack_with_a_real_driver() {
+    let machine = Machine::new();
+    machine.write("system/rusticl.icd", "libRusticlOpenCL.so.1\n");
+    machine.compile("small-stack.c", "small-stack", &[]);
+    outcome(&mut machine.under(ocl_icd()).command("./small-stack")).ok();
+    outcome(&mut machine.command("./small-stack")).ok();
+    machine.shell("clmux run ./small-stack").ok();
+}
+
+#[test]
 fn the_extension_query_can_be_waived() {
     let machine =
         Machine::one(Mock::bare().line("platform").line(&format!("error {CL_PLATFORM_EXTENSIONS} -30")));

@@ -15,6 +15,8 @@ mod command_install;
 mod command_list;
 mod command_output;
 mod command_run;
+mod command_run_machine;
+mod command_run_strict;
 mod device_time;
 mod discovery;
 mod docs;

@@ -182,6 +182,22 @@ impl Machine {
         self.path(output)
     }
 
+    /// Compiles one of `tests/clients` as `FOLDER/libOpenCL.so.1`, with a loader's soname and symbol version.
+    pub fn compile_as_loader(&self, source: &str, folder: &str, flags: &[&str]) -> PathBuf {
+        let versions = self.write(format!("{folder}/versions"), "OPENCL_1.0 { global: cl*; local: *; };");
+        let library = versions.with_file_name("libOpenCL.so.1");
+        let mut cc = self.plain_command("cc");
+        cc.args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-Wl,-Bsymbolic,-soname,libOpenCL.so.1"]);
+        cc.arg(format!("-Wl,--version-script={}", versions.display())).arg(client_source(source));
+        outcome(cc.args(flags).arg("-o").arg(&library)).ok();
+        library
+    }
+
+    /// A driver whose platform is called `vendor`. With the ICD extension it is like clvk, and without like a phone's.
+    pub fn driver_named_as_a_loader(&self, folder: &str, has_icd: bool) -> PathBuf {
+        self.compile_as_loader("vendor-driver.c", folder, &[if has_icd { "-DICD" } else { "-UICD" }])
+    }
+
     /// The names of the platforms that a program sees, and what it printed on stderr.
     pub fn look(&self) -> (Vec<String>, String) {
         let outcome =

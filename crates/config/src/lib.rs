@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod discovery;
+pub mod fail;
 pub mod pattern;
 pub mod settings;
 pub mod text;

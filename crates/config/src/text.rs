@@ -101,6 +101,15 @@ impl<const N: usize> Snippet<N> {
     }
 }
 
+/// Shows a time as `12.3 ms`.
+pub struct Milliseconds(pub std::time::Duration);
+
+impl fmt::Display for Milliseconds {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}.{} ms", self.0.as_millis(), self.0.subsec_micros() / 100 % 10)
+    }
+}
+
 /// Joins items with commas.
 pub fn list<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")

@@ -3,7 +3,7 @@
 use crate::api::StatusText;
 use crate::discovery::manifest::Problem;
 use crate::discovery::{Candidate, Source};
-use crate::text::{Shown, shown};
+use crate::text::{Milliseconds, Shown, shown};
 use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
@@ -82,6 +82,7 @@ pub struct Verdict {
     pub candidate: Candidate,
     /// The file that the dynamic linker opened.
     pub path: Option<OsString>,
+    /// What opening it, probing it and counting its devices have taken.
     pub time: Duration,
     /// The names of a driver's platforms, or a layer's own name.
     pub outcome: Result<Vec<Vec<u8>>, Skip>,
@@ -93,6 +94,7 @@ impl fmt::Display for Verdict {
         match &self.candidate.source {
             Source::Manifest(path) => write!(out, "{}: {}", self.candidate.name, shown(path))?,
             Source::Variable(variable) => write!(out, "{}: {variable}", self.candidate.name)?,
+            Source::Program => write!(out, "{}: the program's own library", self.candidate.name)?,
         }
         if let Some(library) = &self.candidate.library {
             write!(out, " -> {}", shown(library))?;
@@ -100,7 +102,7 @@ impl fmt::Display for Verdict {
         if let Some(path) = self.path.as_ref().filter(|path| Some(*path) != self.candidate.library.as_ref()) {
             write!(out, " = {}", shown(path))?;
         }
-        write!(out, " ({}.{} ms): ", self.time.as_millis(), self.time.subsec_micros() / 100 % 10)?;
+        write!(out, " ({}): ", Milliseconds(self.time))?;
         match &self.outcome {
             Ok(names) => write!(
                 out,

@@ -1,24 +1,27 @@
-//! The libraries that the command carries, and the private place where they are unpacked.
+//! The libraries that the command carries, and the safe place where they are unpacked.
 
 use crate::files;
 use anyhow::{Result, bail, ensure};
+use clmux_audit::protocol;
 use std::fs::{self, DirBuilder};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 pub static LIBRARY: &[u8] = include_bytes!(env!("CLMUX_LIBRARY"));
 pub static MOCK: &[u8] = include_bytes!(env!("CLMUX_MOCK"));
+static AUDIT: &[u8] = include_bytes!(env!("CLMUX_AUDIT"));
 
-pub const SONAME: &str = "libOpenCL.so.1";
+pub const SONAME: &str = protocol::LIBRARY;
 pub const LINK_NAME: &str = "libOpenCL.so";
 
-fn forbids_code(folder: &Path) -> bool {
-    let Ok(folder) = std::ffi::CString::new(folder.as_os_str().as_bytes()) else { return true };
+/// Whether the file system of `path` has this flag.
+pub fn is_mounted(path: &Path, flag: libc::c_ulong) -> bool {
+    let Ok(path) = std::ffi::CString::new(path.as_os_str().as_bytes()) else { return false };
     // SAFETY: the path is a C string, and the zeroed description is only integers.
     unsafe {
         let mut system: libc::statvfs = std::mem::zeroed();
-        libc::statvfs(folder.as_ptr(), &mut system) == 0 && system.f_flag & libc::ST_NOEXEC != 0
+        libc::statvfs(path.as_ptr(), &mut system) == 0 && system.f_flag & flag != 0
     }
 }
 
@@ -42,7 +45,7 @@ fn ensure_private(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Makes `name` in `parent`, if that is a place from which a library can safely be preloaded.
+/// Makes `name` in `parent`, if that is a place from which a library can safely be loaded.
 fn private_folder(parent: &Path, name: &str) -> Result<PathBuf> {
     // Under sudo, the home folder may be someone else's, and nothing is to be made in it.
     let owner = parent.ancestors().find_map(|path| fs::metadata(path).ok()).map(|about| about.uid());
@@ -50,24 +53,35 @@ fn private_folder(parent: &Path, name: &str) -> Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o700).create(parent.join(name))?;
     let folder = fs::canonicalize(parent)?.join(name);
     ensure_private(&folder)?;
+    if files::user_id() == 0 {
+        // A program that root starts may become another user, who has to open the files but not to list them.
+        fs::set_permissions(&folder, PermissionsExt::from_mode(0o711))?;
+    }
     ensure!(
-        !folder.as_os_str().as_bytes().iter().any(|byte| b" :;$".contains(byte)),
-        "LD_PRELOAD cannot name a path with a blank, colon, semicolon or dollar sign"
+        !folder.as_os_str().as_bytes().iter().any(|byte| b":$".contains(byte)),
+        "LD_AUDIT cannot name a path with a colon or a dollar sign"
     );
-    ensure!(!forbids_code(&folder), "it is mounted noexec");
+    ensure!(folder.as_os_str().len() < 230, "the dynamic linker ignores so long a path in LD_AUDIT");
+    ensure!(!is_mounted(&folder, libc::ST_NOEXEC), "it is mounted noexec");
     Ok(folder)
 }
 
-/// A private folder for files that `content` describes. Its name follows from that, so runs that need
+fn is_open_to_all(path: &Path) -> bool {
+    let real = path.ancestors().find_map(|path| path.canonicalize().ok()).unwrap_or_default();
+    real.ancestors().all(|folder| folder.metadata().is_ok_and(|about| about.mode() & 0o001 != 0))
+}
+
+/// A folder that only this user can change, for files that `content` describes. Its name follows from that, so runs that need
 /// the same files share them, and others never disturb them.
 pub fn folder_for(content: &[u8]) -> Result<PathBuf> {
     let own = format!("clmux-{}", files::user_id());
-    let places = [
+    let mut places = [
         (dirs::cache_dir(), "clmux"),
         (dirs::runtime_dir(), "clmux"),
         (Some(std::env::temp_dir()), &own),
         (Some("/var/tmp".into()), &own),
     ];
+    places.sort_by_key(|(parent, _)| files::user_id() == 0 && !parent.as_deref().is_some_and(is_open_to_all));
     let mut reasons = Vec::new();
     for (parent, name) in places.into_iter().filter_map(|(parent, name)| Some((parent?, name))) {
         match private_folder(&parent, name)
@@ -89,12 +103,10 @@ pub fn unpack(path: &Path, bytes: &[u8]) -> Result<()> {
     }
 }
 
-/// The folder that has the loader under both of its names.
+/// The folder that has the loader, and the audit module beside it.
 pub fn loader_folder() -> Result<PathBuf> {
-    let folder = folder_for(LIBRARY)?;
+    let folder = folder_for(&[LIBRARY, AUDIT].concat())?;
     unpack(&folder.join(SONAME), LIBRARY)?;
-    if !files::exists(&folder.join(LINK_NAME)) {
-        files::link(&folder.join(LINK_NAME), Path::new(SONAME))?;
-    }
+    unpack(&folder.join(protocol::MODULE), AUDIT)?;
     Ok(folder)
 }

@@ -198,6 +198,7 @@ impl Checker {
         let record = objects::find(used.handle);
         let status = status_for(call, used, fault, record.map(Record::object));
         let count = self.refusals.fetch_add(1, Relaxed);
+        crate::supervisor::report(format_args!("had a call to {} refused", call.function.name()));
         if count < MAX_MESSAGES {
             let what = record.map_or(format!("{:#x}", used.handle), described);
             let why = match fault {
@@ -230,6 +231,9 @@ impl Checker {
 
     pub fn at_exit(&self, status: i32) {
         let (leaked, refused) = (leaks::report(), self.refusals.load(Relaxed));
+        if leaked > 0 {
+            crate::supervisor::report(format_args!("leaked objects: {leaked}"));
+        }
         if leaked + refused > 0 {
             log::say(format_args!("check: calls refused: {refused}; objects leaked: {leaked}"));
             // Only the low byte of a status leaves the process.

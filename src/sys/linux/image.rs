@@ -42,8 +42,7 @@ impl Image {
 }
 
 unsafe extern "C" {
-    // The linker defines these two at the start of this library and at the end of its code.
-    static __ehdr_start: u8;
+    // The linker defines this at the end of this library's code.
     static etext: u8;
     fn _Unwind_Backtrace(
         visit: extern "C" fn(*mut c_void, *mut c_void) -> c_int,
@@ -54,7 +53,7 @@ unsafe extern "C" {
 
 /// Whether `address` is in this library's own code.
 pub fn is_ours(address: usize) -> bool {
-    (&raw const __ehdr_start as usize..&raw const etext as usize).contains(&address)
+    (&raw const super::elf::__ehdr_start as usize..&raw const etext as usize).contains(&address)
 }
 
 /// The innermost return address on this thread's stack that `wanted` accepts.

@@ -1,10 +1,11 @@
-//! Opens drivers and layers. None is ever closed: its threads, handlers and objects may outlive any use we know of.
+//! Opens libraries. None is ever closed: its threads, handlers and objects may outlive any use we know of.
 
+use super::{elf, search};
 use libloading::os::unix::{self as dl, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
-use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_void};
-use std::io::Read;
+use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 /// How a library is kept apart from the rest of the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +19,7 @@ pub enum Isolation {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Library {
+    /// In glibc, this is also the address of its link map.
     handle: usize,
 }
 
@@ -27,6 +29,23 @@ struct LinkMap {
     base: usize,
     path: *const c_char,
     dynamic: *const [usize; 2],
+}
+
+const SONAME: usize = 14;
+
+/// Writes to a library's data, which the dynamic linker may have made read-only.
+///
+/// # Safety
+/// The word is in such data, and may have this value.
+unsafe fn overwrite(address: usize, value: usize) -> bool {
+    // SAFETY: the caller's promise. The word is written only once its page allows that.
+    unsafe {
+        let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        let is_writable =
+            libc::mprotect((address & !(page - 1)) as *mut c_void, page, libc::PROT_READ | libc::PROT_WRITE)
+                == 0;
+        is_writable.then(|| *(address as *mut usize) = value).is_some()
+    }
 }
 
 fn last_error() -> Vec<u8> {
@@ -42,33 +61,22 @@ fn look_up(library: &dl::Library, name: &str) -> Option<usize> {
     Some(symbol.into_raw() as usize).filter(|address| *address != 0)
 }
 
-/// What would make `dlopen` hang or crash on this path. A bare name is the dynamic linker's to find.
-fn hazard(path: &OsStr) -> Option<&'static str> {
-    #[cfg(target_pointer_width = "32")]
-    use libc::{Elf32_Ehdr as Header, Elf32_Phdr as Segment};
-    #[cfg(target_pointer_width = "64")]
-    use libc::{Elf64_Ehdr as Header, Elf64_Phdr as Segment};
+/// What would make `dlopen` hang or crash on this name.
+fn hazard(name: &OsStr) -> Option<Vec<u8>> {
+    let path = search::find(name, Library::own()?).into_iter().next()?;
+    let reason = match path.is_file() {
+        true => elf::is_cut_short(&path).then_some("the file is cut short")?,
+        false => "not a regular file",
+    };
+    Some([path.as_os_str().as_bytes(), b": ", reason.as_bytes()].concat())
+}
 
-    let file = std::fs::metadata(path).ok().filter(|_| path.as_bytes().contains(&b'/'))?;
-    if !file.is_file() {
-        return Some("not a regular file");
-    }
-    let mut start = [0; 2048];
-    std::fs::File::open(path).ok()?.read_exact(&mut start).ok()?;
-    // SAFETY: the buffer is larger than a header, which is only integers.
-    let header = unsafe { start.as_ptr().cast::<Header>().read_unaligned() };
-    let is_ours = start.starts_with(b"\x7fELF") && usize::from(header.e_phentsize) == size_of::<Segment>();
-    let segments =
-        start.get(header.e_phoff as usize..).filter(|_| is_ours)?.chunks_exact(size_of::<Segment>());
-    // SAFETY: each chunk is as large as a segment's header, which is only integers.
-    let mut segments = segments
-        .take(header.e_phnum.into())
-        .map(|bytes| unsafe { bytes.as_ptr().cast::<Segment>().read_unaligned() });
-    let is_missing =
-        |segment: Segment| segment.p_offset.saturating_add(segment.p_filesz) as usize > file.len() as usize;
-    segments
-        .any(|segment| segment.p_type == libc::PT_LOAD && is_missing(segment))
-        .then_some("the file is cut short")
+/// Under `clmux run`, the path by which the program asked for its loader is one of this library's own names. So
+/// the file that is really there is opened by another spelling.
+fn unambiguous(name: &OsStr) -> PathBuf {
+    let path = Path::new(name);
+    let file = path.file_name().filter(|file| clmux_audit::protocol::is_loader_name(file.as_bytes()));
+    file.filter(|file| *file != name).map_or(path.into(), |file| path.with_file_name(".").join(file))
 }
 
 /// What `name` means to a library that does not bind its own symbols first.
@@ -77,8 +85,7 @@ pub fn global_symbol(name: &str) -> Option<usize> {
 }
 
 impl Library {
-    fn open_with(name: &OsStr, isolation: Isolation, binding: i32) -> Result<Self, Vec<u8>> {
-        let name = CString::new(name.as_bytes()).map_err(|error| error.to_string())?;
+    pub(super) fn open_with(name: &CStr, isolation: Isolation, binding: i32) -> Result<Self, Vec<u8>> {
         let flags = binding | RTLD_LOCAL | if isolation == Isolation::Deep { libc::RTLD_DEEPBIND } else { 0 };
         if isolation == Isolation::Namespace {
             // SAFETY: as below; `libloading` has no form of this call.
@@ -86,7 +93,7 @@ impl Library {
             return if handle == 0 { Err(last_error()) } else { Ok(Self { handle }) };
         }
         // SAFETY: this runs the library's constructors, which is what the user's manifest asks for.
-        match unsafe { dl::Library::open(Some(OsStr::from_bytes(name.as_bytes())), flags) } {
+        match unsafe { dl::Library::open(Some(OsStr::from_bytes(name.to_bytes())), flags) } {
             Ok(library) => Ok(Self { handle: library.into_raw() as usize }),
             Err(error) => {
                 Err(std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string).into())
@@ -99,9 +106,9 @@ impl Library {
     /// Binding every symbol now keeps a library from picking up a later driver's copy of LLVM. One that
     /// lacks a function it may never call still loads, as under ocl-icd, and the message comes with it.
     pub fn open(name: &OsStr, isolation: Isolation) -> Result<(Self, Option<Vec<u8>>), Vec<u8>> {
-        if let Some(hazard) = hazard(name) {
-            return Err([name.as_bytes(), b": ", hazard.as_bytes()].concat());
-        }
+        hazard(name).map_or(Ok(()), Err)?;
+        let name =
+            &CString::new(unambiguous(name).as_os_str().as_bytes()).map_err(|error| error.to_string())?;
         match Self::open_with(name, isolation, RTLD_NOW) {
             Ok(library) => Ok((library, None)),
             Err(strict) if String::from_utf8_lossy(&strict).contains("undefined symbol") => {
@@ -118,50 +125,125 @@ impl Library {
         look_up(&library, name).filter(|address| !super::image::is_ours(*address))
     }
 
-    /// Whether `name` is defined with exactly this symbol version.
-    pub fn has_version(self, name: &CStr, version: &CStr) -> bool {
-        // SAFETY: the handle is open and both strings end in NUL.
-        let find = |version: &CStr| unsafe {
-            libc::dlvsym(self.handle as *mut c_void, name.as_ptr(), version.as_ptr())
-        };
-        // A library with no versions at all answers to any.
-        let found = !find(version).is_null() && find(c"NO_SUCH_VERSION").is_null();
-        last_error();
-        found
+    /// # Safety
+    /// `map` is zero, or the link map of a library that stays open.
+    pub(super) unsafe fn from_link_map(map: usize) -> Option<Self> {
+        (map != 0).then_some(Self { handle: map })
     }
 
-    fn link_map(self) -> Option<&'static LinkMap> {
-        let mut map = std::ptr::null::<LinkMap>();
-        // SAFETY: the handle is open, and its map lasts as long as it does.
+    /// The library that holds `address`, which must be one that stays open.
+    pub(super) fn holding(address: usize) -> Option<Self> {
+        const WANT_LINK_MAP: i32 = 2;
+        let mut map = std::ptr::null_mut();
+        // SAFETY: `dladdr1` fills in the zeroed description and the map.
         unsafe {
-            libc::dlinfo(self.handle as *mut c_void, libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
-            map.as_ref()
+            libc::dladdr1(address as *const _, &mut std::mem::zeroed(), &mut map, WANT_LINK_MAP);
+            Self::from_link_map(map as usize)
         }
     }
 
+    pub fn own() -> Option<Self> {
+        Self::holding(Self::own as *const () as usize)
+    }
+
+    fn link_map(&self) -> &LinkMap {
+        // SAFETY: the handle is open, and its map lasts as long as it does.
+        unsafe { &*(self.handle as *const LinkMap) }
+    }
+
     /// The file that the dynamic linker chose.
-    pub fn path(self) -> OsString {
+    pub fn path(self) -> PathBuf {
         // SAFETY: the map's path is a C string.
-        let path = self.link_map().map(|map| unsafe { CStr::from_ptr(map.path) });
-        OsStr::from_bytes(path.unwrap_or_default().to_bytes()).into()
+        Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(self.link_map().path) }.to_bytes()))
+            .components()
+            .collect()
     }
 
     /// Some address inside the library.
     pub fn address(self) -> usize {
-        self.link_map().map_or(0, |map| map.dynamic as usize)
+        self.link_map().dynamic as usize
+    }
+
+    /// The folders in which a bare name is looked up for this library. The linker's cache is not among them.
+    pub(super) fn search_path(self) -> Vec<PathBuf> {
+        // The answer is its own size, the number of folders, and for each a name and some flags.
+        let mut answer = vec![[0usize; 2]; 2];
+        // SAFETY: the first query says how much room the second needs, and the names lie in that room.
+        unsafe {
+            libc::dlinfo(self.handle as *mut c_void, libc::RTLD_DI_SERINFOSIZE, answer.as_mut_ptr().cast());
+            let count = *(&raw const answer[0][1]).cast::<u32>() as usize;
+            answer.resize(answer[0][0].div_ceil(size_of::<[usize; 2]>()).max(2), [0; 2]);
+            libc::dlinfo(self.handle as *mut c_void, libc::RTLD_DI_SERINFO, answer.as_mut_ptr().cast());
+            let names =
+                answer[1..].iter().take(count).map(|[name, _]| CStr::from_ptr(*name as *const c_char));
+            names.map(|name| OsStr::from_bytes(name.to_bytes()).into()).collect()
+        }
+    }
+
+    /// Where the dynamic section has the value of this tag.
+    fn place_of(&self, wanted: usize) -> Option<&usize> {
+        // SAFETY: the dynamic section is an array of tag and value that ends in a zero tag.
+        let entries = (0..).map(|at| unsafe { &*self.link_map().dynamic.add(at) });
+        entries.take_while(|[tag, _]| *tag != 0).find_map(|[tag, value]| (*tag == wanted).then_some(value))
+    }
+
+    fn entry(self, tag: usize) -> Option<usize> {
+        self.place_of(tag).copied()
+    }
+
+    /// The same for an address. Most ports of glibc relocate it in place; the others leave it an offset.
+    fn table(self, tag: usize) -> Option<usize> {
+        let base = self.link_map().base;
+        self.entry(tag).map(|value| if value < base { base + value } else { value })
+    }
+
+    /// # Safety
+    /// A string of the library's starts at `offset`.
+    unsafe fn string(self, offset: usize) -> Option<&'static CStr> {
+        const STRINGS: usize = 5;
+        // SAFETY: the caller's promise.
+        Some(unsafe { CStr::from_ptr((self.table(STRINGS)? + offset) as *const c_char) })
     }
 
     pub fn soname(self) -> Option<&'static [u8]> {
-        const STRING_TABLE: usize = 5;
-        const SONAME: usize = 14;
-        let map = self.link_map()?;
-        // SAFETY: the dynamic section is an array of tag and value that ends in a zero tag.
-        let entries = || (0..).map(|at| unsafe { *map.dynamic.add(at) }).take_while(|[tag, _]| *tag != 0);
-        let value = |wanted| entries().find_map(|[tag, value]| (tag == wanted).then_some(value));
-        let (strings, offset) = (value(STRING_TABLE)?, value(SONAME)?);
-        // Most ports of glibc relocate this entry in place; the others leave it an offset.
-        let strings = if strings < map.base { map.base + strings } else { strings };
-        // SAFETY: the soname is a C string in the string table.
-        Some(unsafe { CStr::from_ptr((strings + offset) as *const c_char) }.to_bytes())
+        // SAFETY: the entry is a string's offset.
+        Some(unsafe { self.string(self.entry(SONAME)?) }?.to_bytes())
+    }
+
+    /// Keeps the dynamic linker from answering a later request for the soname with this library.
+    pub(super) fn forget_soname(self) {
+        let place = self.place_of(SONAME).map(|value| std::ptr::from_ref(value) as usize);
+        // SAFETY: a library's first string is the empty one.
+        place.map(|place| unsafe { overwrite(place, 0) });
+    }
+
+    /// Sends the library's calls to the function `import` to `target`, and says whether it makes any.
+    ///
+    /// # Safety
+    /// `target` can stand in for that function, and no thread is running the library's code.
+    pub(super) unsafe fn redirect(self, import: &CStr, target: *const ()) -> bool {
+        const WORD: usize = size_of::<usize>();
+        const SYMBOLS: usize = 6;
+        const SYMBOL_SIZE: usize = 11;
+        // The tags of a table of relocations and of its size: with addends, without, and those for lazy calls.
+        const TABLES: [[usize; 2]; 3] = [[7, 8], [17, 18], [23, 2]];
+        let (Some(symbols), Some(symbol_size)) = (self.table(SYMBOLS), self.entry(SYMBOL_SIZE)) else {
+            return false;
+        };
+        let step = if self.entry(TABLES[1][0]).is_some() { 2 * WORD } else { 3 * WORD };
+        let tables =
+            TABLES.iter().filter_map(|[table, size]| Some((self.table(*table)?, self.entry(*size)?)));
+        let mut is_found = false;
+        for relocation in tables.flat_map(|(table, size)| (table..table + size).step_by(step)) {
+            // SAFETY: a relocation starts with its slot and its symbol's number, and a symbol with its name.
+            unsafe {
+                let [slot, info] = *(relocation as *const [usize; 2]);
+                let name =
+                    *((symbols + (info >> if WORD == 8 { 32 } else { 8 }) * symbol_size) as *const u32);
+                is_found |= self.string(name as usize) == Some(import)
+                    && overwrite(self.link_map().base + slot, target as usize);
+            }
+        }
+        is_found
     }
 }

@@ -1,6 +1,9 @@
 //! All that is Linux or glibc.
 
+pub mod audit;
 pub mod clock;
+pub mod dry_run;
+pub mod elf;
 pub mod exit;
 pub mod image;
 pub mod library;
@@ -8,6 +11,7 @@ pub mod mapping;
 pub mod memory;
 pub mod output;
 pub mod sanitizer;
+pub mod search;
 pub mod signals;
 
 use std::panic::{self, AssertUnwindSafe};

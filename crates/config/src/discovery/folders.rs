@@ -20,7 +20,21 @@ fn from_setting(setting: &settings::Setting, built_in: &str) -> Vec<PathBuf> {
 }
 
 pub fn system_vendors() -> Vec<PathBuf> {
-    from_setting(&settings::OPENCL_VENDOR_PATH, SYSTEM_VENDORS.unwrap_or("/etc/OpenCL/vendors"))
+    // The standard folder, openSUSE's and NixOS's.
+    const DEFAULT: &str =
+        "/etc/OpenCL/vendors:/usr/share/OpenCL/vendors:/run/opengl-driver/etc/OpenCL/vendors";
+    from_setting(&settings::OPENCL_VENDOR_PATH, SYSTEM_VENDORS.unwrap_or(DEFAULT))
+}
+
+/// The folder of the prefix that the library is installed in. A privileged process has none.
+pub fn prefix_vendors(prefix: &Path) -> Option<PathBuf> {
+    (!settings::is_privileged()).then(|| prefix.join("etc/OpenCL/vendors"))
+}
+
+/// The links to other folders in a prefix's, such as the one that conda's `ocl-icd-system` makes to the system's.
+pub fn linked_folders(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    entries.filter(|path| path.is_symlink() && path.is_dir()).sorted().collect()
 }
 
 pub fn layers() -> Vec<PathBuf> {
@@ -42,8 +56,8 @@ pub fn foreign_owner(path: &Path, user: u32) -> Option<u32> {
     owners.into_iter().find(|owner| *owner != user && *owner != 0)
 }
 
-/// The same for the per-user folder, `OpenCL` above it and the config folder: whoever owns one of them
-/// decides what is in it.
+/// The same for the per-user folder or a prefix's, and the two above it: whoever owns one of them decides
+/// what is in it.
 pub fn foreign_folder_owner(folder: &Path, user: u32) -> Option<u32> {
     folder.ancestors().take(3).find_map(|path| foreign_owner(path, user))
 }

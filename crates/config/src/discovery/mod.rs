@@ -17,6 +17,27 @@ pub enum Source {
     Manifest(PathBuf),
     /// The library was named in this variable.
     Variable(&'static str),
+    /// Under `clmux run`, the program asked for this library as its `libOpenCL`.
+    Program,
+}
+
+/// What decides the drivers where the user's settings do not.
+pub enum Origin {
+    /// clmux is the program's loader, in this prefix.
+    Installed { prefix: Option<PathBuf> },
+    /// It stands in for a loader that reads these folders.
+    Loader { folders: Vec<PathBuf> },
+    /// It stands in for this library, which is itself the driver.
+    Driver(PathBuf),
+}
+
+impl Origin {
+    /// The displaced loader's folders, unless `setting` has a value which that loader did not follow.
+    fn folders_under(&self, setting: &Setting) -> Option<&[PathBuf]> {
+        let Self::Loader { folders } = self else { return None };
+        let is_followed = |value: OsString| Path::new(&value).is_dir() && folders.contains(&value.into());
+        setting.raw().is_none_or(is_followed).then_some(folders)
+    }
 }
 
 /// A driver or a layer that may be loaded.
@@ -59,8 +80,8 @@ impl Candidate {
         Self { name, source: Source::Manifest(path), library, skip, is_pinned: false }
     }
 
-    fn from_library(library: OsString, variable: &Setting) -> Self {
-        let (name, source) = (manifest::name_of_library(&library), Source::Variable(variable.name));
+    fn from_library(library: OsString, source: Source) -> Self {
+        let name = manifest::name_of_library(&library);
         Self { name, source, library: Some(library), skip: None, is_pinned: false }
     }
 
@@ -68,7 +89,7 @@ impl Candidate {
     pub fn file_name(&self) -> &OsStr {
         match &self.source {
             Source::Manifest(path) => file_name(path),
-            Source::Variable(_) => file_name(Path::new(self.library.as_deref().unwrap_or_default())),
+            _ => file_name(Path::new(self.library.as_deref().unwrap_or_default())),
         }
     }
 }
@@ -82,34 +103,59 @@ impl Found {
     }
 
     /// Skips each manifest from `first` on whose name an earlier one has, if `hides` accepts that one.
-    fn hide_namesakes(&mut self, first: usize, hides: impl Fn(&Candidate) -> bool) {
+    fn hide_namesakes(&mut self, first: usize, hides: impl Fn(&Candidate, &Path) -> bool) {
         let mut earlier = HashMap::new();
         for candidate in &mut self.candidates[first..] {
             let Source::Manifest(path) = &candidate.source else { continue };
             if let Some(replacement) = earlier.get(file_name(path)) {
                 candidate.skip = Some(Skip::Replaced(PathBuf::clone(replacement)));
-            } else if hides(candidate) {
+            } else if hides(candidate, path) {
                 earlier.insert(file_name(path).to_owned(), path.clone());
             }
         }
     }
 
-    fn add_default_folders(&mut self, user: u32) {
+    /// Adds a folder that is not the system's. `top` is that folder, or the one that links to it.
+    fn add_if_trusted(&mut self, folder: &Path, top: &Path, user: u32) {
         let first = self.candidates.len();
-        if let Some(folder) = folders::user_vendors() {
-            self.add_folder(&folder, ".icd");
-            let folder_owner = folders::foreign_folder_owner(&folder, user);
-            for candidate in &mut self.candidates[first..] {
-                let Source::Manifest(path) = &candidate.source else { continue };
-                if let Some(owner) = folder_owner.or_else(|| folders::foreign_owner(path, user)) {
-                    candidate.skip = Some(Skip::ForeignOwner(owner));
-                }
+        self.add_folder(folder, ".icd");
+        for candidate in &mut self.candidates[first..] {
+            let Source::Manifest(path) = &candidate.source else { continue };
+            let owner = [folder, path].into_iter().find_map(|path| folders::foreign_owner(path, user));
+            if let Some(owner) = folders::foreign_folder_owner(top, user).or(owner) {
+                candidate.skip = Some(Skip::ForeignOwner(owner));
             }
         }
-        folders::system_vendors().iter().for_each(|folder| self.add_folder(folder, ".icd"));
-        // A folder or a pipe that happens to be called `x.icd` is not the user's choice of a driver.
-        self.hide_namesakes(first, |candidate| {
+    }
+
+    fn add_prefix(&mut self, prefix: &Path, user: u32) {
+        let Some(top) = folders::prefix_vendors(prefix) else { return };
+        let system = folders::system_vendors().iter().flat_map(|folder| folder.canonicalize()).collect_vec();
+        for folder in [top.clone()].into_iter().chain(folders::linked_folders(&top)) {
+            if folder.canonicalize().is_ok_and(|real| !system.contains(&real)) {
+                self.add_if_trusted(&folder, &top, user);
+            }
+        }
+    }
+
+    fn add_default_folders(&mut self, origin: &Origin, user: u32) {
+        let first = self.candidates.len();
+        let user_folder = folders::user_vendors();
+        user_folder.iter().for_each(|folder| self.add_if_trusted(folder, folder, user));
+        if let Origin::Installed { prefix: Some(prefix) } = origin {
+            self.add_prefix(prefix, user);
+        }
+        let own = origin.folders_under(&settings::OPENCL_VENDOR_PATH);
+        let system = match origin {
+            Origin::Driver(_) if settings::OPENCL_VENDOR_PATH.raw().is_none() => Vec::new(),
+            _ => own.map_or_else(folders::system_vendors, Vec::from),
+        };
+        system.iter().for_each(|folder| self.add_folder(folder, ".icd"));
+        // A folder or a pipe that happens to be called `x.icd` is not the user's choice of a driver. In the
+        // folders of another loader, no file hides its namesake.
+        self.hide_namesakes(first, |candidate, path| {
             matches!(candidate.skip, None | Some(Skip::Manifest(manifest::Problem::Empty)))
+                && (own.is_none() || path.parent() == user_folder.as_deref())
         });
         let merged = self
             .candidates
@@ -121,21 +167,21 @@ impl Found {
     }
 
     /// Adds a folder, a manifest or a library. A manifest's bare name is looked up in the default folders first.
-    fn add_entry(&mut self, entry: OsString, variable: &Setting, user: u32) {
+    fn add_entry(&mut self, entry: OsString, variable: &Setting, origin: &Origin, user: u32) {
         let path = Path::new(&entry);
         if path.is_dir() || entry.as_bytes().ends_with(b"/") {
             self.add_folder(path, ".icd");
         } else if folders::is_manifest(&entry) {
             let mut defaults = Found::default();
             if !entry.as_bytes().contains(&b'/') {
-                defaults.add_default_folders(user);
+                defaults.add_default_folders(origin, user);
             }
             let namesakes =
                 defaults.candidates.into_iter().filter(|candidate| candidate.file_name() == entry);
             let known = namesakes.min_by_key(|candidate| candidate.skip.is_some());
             self.candidates.push(known.unwrap_or_else(|| Candidate::from_manifest(path.into())));
         } else {
-            self.candidates.push(Candidate::from_library(entry, variable));
+            self.candidates.push(Candidate::from_library(entry, Source::Variable(variable.name)));
         }
     }
 
@@ -163,22 +209,32 @@ impl Found {
 }
 
 /// The drivers to try, in order. `user` is the effective user id.
-pub fn drivers(user: u32) -> Found {
+pub fn drivers(origin: &Origin, user: u32) -> Found {
     let mut found = Found::default();
     let add_all = |found: &mut Found, variable: &Setting| {
-        let entries = variable.paths()?;
-        entries.into_iter().for_each(|entry| found.add_entry(entry, variable, user));
-        Some(())
+        variable
+            .paths()
+            .into_iter()
+            .flatten()
+            .for_each(|entry| found.add_entry(entry, variable, origin, user));
     };
     add_all(&mut found, &settings::OCL_ICD_FILENAMES);
+    let has_list = settings::OCL_ICD_VENDORS.paths().is_some();
+    if let (Origin::Driver(library), false) = (origin, has_list) {
+        found.candidates.push(Candidate::from_library(library.into(), Source::Program));
+    }
     found.candidates.iter_mut().for_each(|candidate| candidate.is_pinned = true);
     let first = found.candidates.len();
-    match add_all(&mut found, &settings::OCL_ICD_VENDORS) {
+    if !has_list {
+        found.add_default_folders(origin, user);
+    } else if let Some(own) = origin.folders_under(&settings::OCL_ICD_VENDORS) {
+        own.iter().for_each(|folder| found.add_folder(folder, ".icd"));
+    } else {
+        add_all(&mut found, &settings::OCL_ICD_VENDORS);
         // The user listed every one of these, so only a file that switches a driver off hides another.
-        Some(()) => found.hide_namesakes(first, |candidate| {
+        found.hide_namesakes(first, |candidate, _| {
             candidate.skip == Some(Skip::Manifest(manifest::Problem::Empty))
-        }),
-        None => found.add_default_folders(user),
+        });
     }
     found.make_names_unique();
     found
@@ -189,9 +245,11 @@ pub fn layers() -> Found {
     let mut found = Found::default();
     folders::layers().iter().for_each(|folder| found.add_folder(folder, ".lay"));
     let named = settings::OPENCL_LAYERS.paths().unwrap_or_default();
-    found
-        .candidates
-        .extend(named.into_iter().map(|library| Candidate::from_library(library, &settings::OPENCL_LAYERS)));
+    found.candidates.extend(
+        named
+            .into_iter()
+            .map(|library| Candidate::from_library(library, Source::Variable(settings::OPENCL_LAYERS.name))),
+    );
     found.make_names_unique();
     found
 }

@@ -4,7 +4,7 @@ use super::slot::Entry;
 use crate::text::shown;
 use crate::{files, output, style};
 use anyhow::Result;
-use clmux_config::discovery::{self, Candidate, Source};
+use clmux_config::discovery::{self, Candidate, Origin, Source};
 use clmux_config::verdict::Skip;
 use serde::Serialize;
 
@@ -22,6 +22,7 @@ fn row(candidate: Candidate) -> Row {
     let (source, switched_off) = match &candidate.source {
         Source::Manifest(path) => (shown(path).to_string(), Entry::read(path).into_library()),
         Source::Variable(variable) => (variable.to_string(), None),
+        Source::Program => ("the program".into(), None),
     };
     let (state, reason) = match &candidate.skip {
         None => ("enabled", None),
@@ -34,7 +35,13 @@ fn row(candidate: Candidate) -> Row {
 }
 
 pub fn print(as_json: bool) -> Result<()> {
-    let rows: Vec<Row> = discovery::drivers(files::user_id()).candidates.into_iter().map(row).collect();
+    // `clmux install` puts the command in the `bin` of the library's prefix.
+    let prefix = std::env::current_exe().ok().and_then(|own| Some(own.parent()?.parent()?.into()));
+    let rows: Vec<Row> = discovery::drivers(&Origin::Installed { prefix }, files::user_id())
+        .candidates
+        .into_iter()
+        .map(row)
+        .collect();
     if as_json {
         return output::print(style::json(&rows)?);
     }

@@ -39,8 +39,9 @@ pub fn simulate(path: &Path) -> Result<Variables> {
     let platforms = read::platforms(&bytes).with_context(|| path.display().to_string())?;
     let folder = cache::claim(&(files::fingerprint(carried::MOCK) + &files::fingerprint(&bytes)))?;
     let mut entries = unpack(&folder, &platforms)?;
-    // With no driver, the variable still has to name something: a folder that has no manifest.
-    entries.insert(0, folder.into());
+    // With no driver, the variable still has to name something: a folder that has no manifest. It also has to be a
+    // list, since some loaders add folders of their own to a single one.
+    entries.extend([folder.into(), OsString::new()]);
     Ok(vec![
         (settings::OCL_ICD_VENDORS.name, entries.join(OsStr::new(":"))),
         (settings::OCL_ICD_FILENAMES.name, "".into()),

@@ -1,0 +1,64 @@
+//! Puts a child under clmux, however it finds its loader. `crates/audit` does the work.
+
+use super::Variables;
+use crate::{carried, files};
+use anyhow::Result;
+use clmux_audit::protocol::{MODULE, is_loader_name};
+use object::Object;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+pub const LD_AUDIT: &str = "LD_AUDIT";
+
+/// `LD_AUDIT` with `module` last, and no other module of clmux's.
+fn audited_by(module: Option<PathBuf>) -> Variables {
+    let present = std::env::var_os(LD_AUDIT).unwrap_or_default();
+    let others =
+        std::env::split_paths(&present).filter(|path| *path != Path::new("") && !path.ends_with(MODULE));
+    let modules: Vec<_> = others.chain(module).map(PathBuf::into_os_string).collect();
+    vec![(LD_AUDIT, modules.join(OsStr::new(":")))]
+}
+
+/// The variables under which a child gets clmux in place of whichever loader it opens, and sees that loader's drivers.
+pub fn under_clmux() -> Result<Variables> {
+    Ok(audited_by(Some(carried::loader_folder()?.join(MODULE))))
+}
+
+/// The variables under which a child gets the loader that it opens, even if this command itself runs under `clmux run`.
+#[allow(dead_code)]
+pub fn past_clmux() -> Variables {
+    audited_by(None)
+}
+
+/// The file that `exec` would run.
+pub fn locate(program: &OsStr) -> Option<PathBuf> {
+    let is_runnable =
+        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
+    if program.as_bytes().contains(&b'/') {
+        return Some(program.into());
+    }
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(is_runnable)
+}
+
+/// Whether a program calls a loader, and is one for which the dynamic linker ignores `LD_AUDIT`.
+pub fn is_out_of_reach(program: &OsStr) -> bool {
+    let examine = || {
+        let path = locate(program)?;
+        let about = path.metadata().ok()?;
+        // SAFETY: neither call has preconditions.
+        let (group, has_no_new_rights) =
+            unsafe { (libc::getgid(), libc::prctl(libc::PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1) };
+        let changes_id = (about.mode() & libc::S_ISUID != 0 && about.uid() != files::user_id())
+            || (about.mode() & libc::S_ISGID != 0 && about.gid() != group);
+        if !changes_id || has_no_new_rights || carried::is_mounted(&path, libc::ST_NOSUID) {
+            return None;
+        }
+        let bytes = std::fs::read(path).ok()?;
+        let file = object::File::parse(&*bytes).ok()?;
+        let imports = file.imports().ok()?;
+        Some(imports.flatten().any(|import| is_loader_name(import.library())))
+    };
+    examine() == Some(true)
+}
