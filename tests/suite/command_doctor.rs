@@ -131,6 +131,7 @@ fn a_clash_names_the_pair_and_a_cure_that_works() {
 
     let diagnosis = machine.diagnose();
     finding(&diagnosis, "", "clash", "`export CLMUX_ISOLATE=a`, which ocl-icd ignores");
+    assert_lacks(&diagnosis.to_string(), "does not work beside");
     let cure = fix(finding(&diagnosis, "", "clash", symptom));
     assert_eq!(machine.shell(&format!("{cure}; ./compute")).ok().lines().len(), 2);
 }

@@ -14,6 +14,7 @@ mod command_drivers;
 mod command_install;
 mod command_list;
 mod command_output;
+mod command_program;
 mod command_run;
 mod command_run_machine;
 mod command_run_strict;

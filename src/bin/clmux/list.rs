@@ -15,6 +15,7 @@ use std::process::ExitCode;
 #[command(after_help = "Examples:
   clmux list
   clmux list --devices gpu
+  clmux list -- python train.py
   clmux list --json | jq -r '.platforms[].devices[].name'")]
 pub struct Options {
     /// Print JSON
@@ -61,7 +62,7 @@ fn skipped(verdict: &Verdict) -> String {
     )
 }
 
-fn tree(survey: &Survey) -> Vec<String> {
+fn tree(survey: &Survey, doctor: &str) -> Vec<String> {
     let mut lines = Vec::new();
     let branches = |is_last| if is_last { ("`- ", "   ") } else { ("+- ", "|  ") };
     let mut index = 0;
@@ -130,7 +131,7 @@ fn tree(survey: &Survey) -> Vec<String> {
         .chain(survey.report.layers.iter().filter(|layer| !layer.is_loaded()));
     lines.extend(unused.map(|verdict| faint(format!("Not used: {}", skipped(verdict)))));
     if survey.platforms.is_empty() {
-        lines.push(format!("No platform. `{} doctor` says why.", style::own_name()));
+        lines.push(format!("No platform. `{doctor}` says why."));
     }
     lines
 }
@@ -152,7 +153,7 @@ pub fn main(options: Options) -> Result<ExitCode> {
     crate::output::print(if options.json {
         style::json(&as_json(&survey))?
     } else {
-        tree(&survey).join("\n")
+        tree(&survey, &options.subject.doctor()).join("\n")
     })?;
     Ok(u8::from(survey.platforms.is_empty()).into())
 }

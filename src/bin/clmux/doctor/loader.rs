@@ -1,7 +1,7 @@
 //! The loader that programs get, and what it obeys.
 
 use super::findings::Finding;
-use crate::probe::Survey;
+use crate::probe::{Report, Survey, Verdict};
 use crate::run::Variables;
 use crate::settings::{self, Setting};
 use crate::style::own_name;
@@ -125,9 +125,15 @@ pub fn use_clmux() -> String {
 }
 
 /// What programs get from a loader under which no fix can be tried.
-pub fn untried(seen: &Survey) -> Finding {
+pub fn untried(seen: &Survey, census: &Report) -> Finding {
     let rest = "so the drivers were examined, and their fixes chosen, for `clmux run`";
     let message = match &seen.death {
+        None if census.drivers.iter().any(Verdict::is_programs_own) => {
+            return Finding::remark(
+                "unknown-loader",
+                "the library that programs get is itself a driver, and reads no manifest",
+            );
+        }
         None => {
             return Finding::remark(
                 "unknown-loader",

@@ -5,6 +5,7 @@
 mod access;
 mod alone;
 mod devices;
+mod environment;
 mod findings;
 mod fixes;
 mod loader;
@@ -199,7 +200,10 @@ impl Doctor<'_> {
             findings.extend(doctor.examine_clmux_run(census.drivers.clone(), &mut drivers)?);
         }
         let (read, others) = drivers.split_at(count);
-        findings.extend(doctor.unseen(read, others)?);
+        // A loader that is itself the driver reads no manifest, so none is missing.
+        if !read.iter().any(|driver| driver.verdict.is_programs_own()) {
+            findings.extend(doctor.unseen(read, others)?);
+        }
         Ok((drivers, findings))
     }
 }
@@ -226,14 +230,12 @@ fn no_device(drivers: &[Driver], findings: &[Finding], seen: &Survey) -> Option<
     (!works).then(|| Finding { fix, ..Finding::problem("no-device", cause) })
 }
 
-fn diagnose(subject: &Subject) -> Result<Diagnosis> {
-    let prober = subject.prober(&Variables::new())?;
-    let loaders = match prober.programs_loader() {
-        Some(path) => vec![Loader::at(path.into())],
+fn diagnose(prober: &Prober) -> Result<Diagnosis> {
+    let loaders = match &prober.program {
+        Some(program) => Vec::from_iter(program.loader.clone().map(Loader::at)),
         None => Loader::installed(),
     };
-    let prober = prober.with_loader(loaders.first().map(|loader| loader.path.clone()));
-    let clmux = Doctor { prober: &prober, rules: Rules::Clmux, through: Through::Clmux, own_folder: None };
+    let clmux = Doctor { prober, rules: Rules::Clmux, through: Through::Clmux, own_folder: None };
     let as_it_is = |through| prober.look(through, Depth::Kernels, &trial::quiet());
 
     progress("Trying the loader that programs get...");
@@ -242,7 +244,7 @@ fn diagnose(subject: &Subject) -> Result<Diagnosis> {
     let (drivers, mut findings) = match loaders.first() {
         Some(loader) if loader.rules == Rules::Unknown || !seen.has_opened_loader => {
             let (drivers, findings) = clmux.examine_machine(&census, &as_it_is(Through::Clmux)?)?;
-            (drivers, [findings, vec![loader::untried(&seen)]].concat())
+            (drivers, [findings, vec![loader::untried(&seen, &census)]].concat())
         }
         Some(loader) => Doctor { rules: loader.rules, through: Through::OwnLoader, ..clmux }
             .examine_machine(&census, &seen)?,
@@ -266,9 +268,19 @@ fn diagnose(subject: &Subject) -> Result<Diagnosis> {
 }
 
 pub fn main(options: Options) -> Result<ExitCode> {
-    let diagnosis = diagnose(&options.subject);
+    let prober = options.subject.prober(&Variables::new())?;
+    let own_variables = prober.program.as_ref().map(environment::own_variables).unwrap_or_default();
+    if let Some(program) = &prober.program {
+        // SAFETY: the first thread is started by the first probe.
+        unsafe { environment::adopt(program)? };
+    }
+    let diagnosis = diagnose(&prober);
     progress("");
-    let diagnosis = diagnosis?;
+    let mut diagnosis = diagnosis?;
+    let of_drivers = diagnosis.drivers.iter_mut().flat_map(|driver| &mut driver.findings);
+    of_drivers
+        .chain(&mut diagnosis.findings)
+        .for_each(|finding| environment::qualify(finding, &own_variables));
     crate::output::print(if options.json { style::json(&diagnosis)? } else { diagnosis.to_string() })?;
     Ok(u8::from(!diagnosis.healthy).into())
 }

@@ -28,7 +28,7 @@ impl Doctor<'_> {
     }
 
     fn missing_dependency(&self, verdict: &Verdict, library: &Path, missing: &str) -> Result<Finding> {
-        let fix = match library.parent().filter(|folder| folder.join(missing).exists()) {
+        let fix = match library.parent().filter(|folder| folder.has_root() && folder.join(missing).exists()) {
             Some(folder) => self.in_front(verdict, "LD_LIBRARY_PATH", folder)?,
             None => None,
         };
@@ -92,6 +92,9 @@ impl Doctor<'_> {
         } else if let Some((file, "No such file or directory")) = not_opened {
             match libraries::find(library) {
                 Some(own) => self.missing_dependency(verdict, &own, file)?,
+                None if Path::new(file).file_name() != Path::new(library).file_name() => {
+                    self.missing_dependency(verdict, library.as_ref(), file)?
+                }
                 None => self.missing_library(verdict, library)?,
             }
         } else {

@@ -74,7 +74,8 @@ pub fn namesakes(drivers: &[&Driver]) -> Vec<Finding> {
             owners.entry(&platform.name).or_default().push(&driver.verdict.name);
         }
     }
-    let remark = |(name, owners): (&str, Vec<&str>)| {
+    let remark = |(name, mut owners): (&str, Vec<&str>)| {
+        owners.sort();
         let message = format!(
             "{} platforms have the same name, \"{name}\" (from {}), so a program that chooses by name may get the wrong one",
             owners.len(),

@@ -55,7 +55,11 @@ impl Doctor<'_> {
         Ok(None)
     }
 
-    fn clash_of_pair(&self, drivers: &[&Driver], pair: [&Driver; 2], symptom: &str) -> Result<Finding> {
+    fn clash_of_pair(&self, drivers: &[&Driver], mut pair: [&Driver; 2], symptom: &str) -> Result<Finding> {
+        if self.rules != Rules::Clmux {
+            // Their order is the file system's, which would make the advice differ between equal machines.
+            pair.sort_by_key(|driver| &driver.verdict.name);
+        }
         let [first, second] = pair.map(|driver| &driver.verdict.name);
         let message = format!("{first} and {second} each work alone, but clash in one process: {symptom}");
         if let Some(cure) = self.cure(drivers, pair)? {

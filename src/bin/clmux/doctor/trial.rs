@@ -128,7 +128,12 @@ impl Doctor<'_> {
         let before = drivers.iter().flat_map(|driver| &driver.platforms);
         let has_more = survey.platforms.len() > before.clone().count()
             && survey.devices().count() > before.flat_map(|platform| &platform.devices).count();
-        Ok(has_more && shortfall(drivers, &survey).is_none())
+        if has_more && shortfall(drivers, &survey).is_none() {
+            return Ok(true);
+        }
+        // A clash that is there already is not the newcomer's fault.
+        let clash = || self.try_out(Depth::Kernels, &entries(drivers), Variables::new());
+        Ok(drivers.len() > 1 && shortfall(drivers, &clash()?).is_some() && self.joins(&[], added)?)
     }
 }
 

@@ -63,6 +63,11 @@ impl Verdict {
         self.outcome == "loaded"
     }
 
+    /// Whether it is the library that the program opens as its `libOpenCL`.
+    pub fn is_programs_own(&self) -> bool {
+        self.manifest.is_none() && self.variable.is_none()
+    }
+
     /// Whether both are about the same manifest, or the same entry of a variable.
     pub fn has_source_of(&self, other: &Self) -> bool {
         (&self.manifest, &self.variable, &self.library) == (&other.manifest, &other.variable, &other.library)

@@ -2,19 +2,21 @@
 
 pub mod child;
 mod facts;
+mod subject;
 mod survey;
 
 pub use facts::*;
+pub use subject::Subject;
 pub use survey::{Death, Survey};
 
 use crate::carried;
-use crate::run::Variables;
+use crate::run::{self, FirstCall, Variables};
 use crate::settings;
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -53,48 +55,27 @@ pub struct Limit {
     timeout: u64,
 }
 
-/// The flags that say whose view of the machine is probed, and for how long.
-#[derive(Args)]
-#[command(about = None, long_about = None)]
-pub struct Subject {
-    #[command(flatten)]
-    limit: Limit,
-}
-
 pub struct Prober {
     /// A private folder from which libraries can be loaded.
     folder: PathBuf,
-    loader: Option<PathBuf>,
+    /// The variables that put a probe under clmux.
+    under_clmux: Variables,
+    /// The program whose view is probed, if the user has named one.
+    pub program: Option<FirstCall>,
     limit: Duration,
-}
-
-impl Subject {
-    pub fn prober(&self, _view: &Variables) -> Result<Prober> {
-        Prober::new(self.limit)
-    }
-
-    /// The whole picture under clmux, for a command that needs it. What was printed is passed on.
-    pub fn survey(&self, depth: Depth, view: &Variables) -> Result<Survey> {
-        let survey = self.prober(view)?.look(Through::Clmux, depth, view)?;
-        survey
-            .output
-            .lines()
-            .for_each(|line| crate::output::to_stderr(format_args!("{}\n", crate::text::shown(line))));
-        match &survey.death {
-            Some(death) => {
-                anyhow::bail!(
-                    "a driver {}; `{} doctor` finds out which",
-                    death.text,
-                    crate::style::own_name()
-                )
-            }
-            None => Ok(survey),
-        }
-    }
 }
 
 fn word(value: impl ValueEnum) -> String {
     value.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+}
+
+/// A probe lacks the program's `RPATH`, and comes closest with those folders at the front of `LD_LIBRARY_PATH`.
+fn inherit_rpath(command: &mut Command, library_path: &[PathBuf]) {
+    const NAME: &str = "LD_LIBRARY_PATH";
+    let value = command.get_envs().find(|(name, _)| *name == NAME).and_then(|(_, value)| value);
+    let listed: Vec<PathBuf> = value.into_iter().flat_map(std::env::split_paths).collect();
+    let folders = library_path.iter().filter(|folder| !listed.contains(folder)).chain(&listed);
+    command.envs(std::env::join_paths(folders).map(|value| (NAME, value)));
 }
 
 fn end_of(mut file: File) -> Result<String> {
@@ -109,40 +90,43 @@ impl Prober {
     pub fn new(limit: Limit) -> Result<Self> {
         Ok(Self {
             folder: carried::loader_folder()?,
-            loader: None,
+            under_clmux: run::under_clmux()?,
+            program: None,
             limit: Duration::from_secs(limit.timeout),
         })
-    }
-
-    /// The loader of the program that the user named.
-    pub fn programs_loader(&self) -> Option<&Path> {
-        self.loader.as_deref()
-    }
-
-    pub fn with_loader(self, loader: Option<PathBuf>) -> Self {
-        Self { loader, ..self }
     }
 
     pub fn scratch_folder(&self) -> Result<tempfile::TempDir> {
         tempfile::tempdir_in(&self.folder).context("cannot make a scratch folder")
     }
 
+    /// What a probe opens as its loader.
+    fn loader(&self) -> PathBuf {
+        match &self.program {
+            Some(program) => program.loader.clone().unwrap_or(self.folder.join(carried::SONAME)),
+            None => carried::SONAME.into(),
+        }
+    }
+
     fn command(&self, through: Through, depth: Depth, variables: &Variables) -> Result<Command> {
-        let loader = match through {
-            Through::Clmux => self.folder.join(carried::SONAME),
-            Through::OwnLoader => self.loader.clone().unwrap_or(carried::SONAME.into()),
-        };
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["probe", "--"]).arg(loader).args([word(through), word(depth)]);
+        command.args(["probe", "--"]).arg(self.loader()).args([word(through), word(depth)]);
+        if let Some(program) = &self.program {
+            command.env_clear().envs(program.variables.iter().cloned()).current_dir(&program.folder);
+        }
         // The observers would report on the probe, not on the machine.
         command.env_remove(settings::CLMUX_CHECK.name).env_remove(settings::CLMUX_FAIL.name);
-        for (name, value) in variables {
+        let linker = if through == Through::Clmux { &self.under_clmux } else { &run::past_clmux() };
+        for (name, value) in linker.iter().chain(variables) {
             // Not every loader takes an empty value for none.
             if value.is_empty() {
                 command.env_remove(name)
             } else {
                 command.env(name, value)
             };
+        }
+        if let Some(program) = &self.program {
+            inherit_rpath(&mut command, &program.library_path);
         }
         Ok(command)
     }

@@ -1,7 +1,6 @@
 //! Runs a program as far as its first OpenCL call, to learn how it would find its drivers. No driver is loaded.
-#![allow(dead_code)]
 
-use super::{mailbox, reach};
+use super::{Variables, mailbox, reach};
 use anyhow::{Context, Result, bail, ensure};
 use clmux_audit::protocol::{FAILURES, FIRST_CALL};
 use std::ffi::{OsStr, OsString};
@@ -41,15 +40,20 @@ fn parse(bytes: &[u8]) -> Option<FirstCall> {
     })
 }
 
-/// Runs `command`, which is a program and its arguments, and ends it and its children at that call. What it prints
-/// goes to stderr. An error says why there is no answer.
-pub fn first_call(command: &[OsString], limit: Duration) -> Result<FirstCall> {
+/// Runs `command`, which is a program and its arguments, with these variables, and ends it and its children at
+/// that call. What it prints goes to stderr. An error says why there is no answer.
+pub fn first_call(command: &[OsString], variables: &Variables, limit: Duration) -> Result<FirstCall> {
     let (program, arguments) = command.split_first().context("no program is named")?;
     let name = program.display();
     ensure!(!reach::is_out_of_reach(program), "{name} is set-id, so it cannot be watched");
     let (answer, bypasses) = (mailbox()?, mailbox()?);
     let mut command = Command::new(program);
-    command.args(arguments).envs(reach::under_clmux()?).env(FIRST_CALL, &answer).env(FAILURES, &bypasses);
+    command
+        .args(arguments)
+        .envs(variables.iter().cloned())
+        .envs(reach::under_clmux()?)
+        .env(FIRST_CALL, &answer)
+        .env(FAILURES, &bypasses);
     command.stdin(Stdio::null()).stdout(std::io::stderr()).process_group(0);
     // In a group of its own, the program does not get the terminal's interrupt.
     // SAFETY: the call is safe between `fork` and `exec`.

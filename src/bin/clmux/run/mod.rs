@@ -7,11 +7,8 @@ mod reach;
 mod strict;
 mod values;
 
-#[allow(unused_imports)]
-pub use {
-    first_call::{FirstCall, first_call},
-    reach::{past_clmux, under_clmux},
-};
+pub use first_call::{FirstCall, first_call};
+pub use reach::{past_clmux, under_clmux};
 
 use crate::settings::{self, Setting};
 use crate::{carried, output, snapshot, text::shown};

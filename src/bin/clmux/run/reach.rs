@@ -27,7 +27,6 @@ pub fn under_clmux() -> Result<Variables> {
 }
 
 /// The variables under which a child gets the loader that it opens, even if this command itself runs under `clmux run`.
-#[allow(dead_code)]
 pub fn past_clmux() -> Variables {
     audited_by(None)
 }
