@@ -107,8 +107,15 @@ fn build_carried(out: &Path) -> Result<()> {
 /// Builds the module for `LD_AUDIT`. It has no `std`, so it needs flags that cargo cannot give to one package.
 fn build_audit_module(out: &Path) -> Result<()> {
     let module = out.join("clmux-audit.so");
-    let flags =
-        ["--cfg=module", "-Cpanic=abort", "-Copt-level=s", "-Clto", "-Cembed-bitcode", "-Cstrip=debuginfo"];
+    let flags = [
+        "--cfg=module",
+        "-Cpanic=abort",
+        "-Copt-level=s",
+        "-Clto",
+        "-Cembed-bitcode",
+        "-Cstrip=debuginfo",
+        "-Clink-arg=-Wl,-Bsymbolic,-z,defs",
+    ];
     run(rustc()?
         .args(["crates/audit/src/lib.rs", "--crate-name=clmux_audit", "-o"])
         .arg(&module)

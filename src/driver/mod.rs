@@ -56,7 +56,7 @@ pub const INTERCEPT_LAYER_MARK: &str = "CLIntercept";
 
 /// Whether a library called `libOpenCL` is an ICD loader. Some drivers have that name too, and the same exports.
 pub fn is_loader(file: &Path) -> bool {
-    ["OpenCL/vendors", "OCL_ICD_VENDORS", INTERCEPT_LAYER_MARK].iter().any(|mark| elf::contains(file, mark))
+    ["OpenCL/vendors", "OCL_ICD_VENDORS", INTERCEPT_LAYER_MARK].iter().any(|mark| elf::has_mark(file, mark))
 }
 
 impl Driver {

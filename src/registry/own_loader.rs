@@ -38,7 +38,7 @@ fn displaced(audit: &Audit) -> Option<PathBuf> {
     // drivers of its own.
     let mut files = [name, LIBRARY.as_ref()].into_iter().flat_map(|name| search::find(name, asker));
     let file =
-        files.find(|file| elf::contains(file, OWN_MARK) || !elf::contains(file, INTERCEPT_LAYER_MARK))?;
+        files.find(|file| elf::has_mark(file, OWN_MARK) || !elf::has_mark(file, INTERCEPT_LAYER_MARK))?;
     std::path::absolute(file).ok()
 }
 
@@ -49,7 +49,7 @@ pub fn find(audit: Option<&Audit>) -> (Origin, Option<OwnLoader>) {
     let Some(audit) = audit else { return installed(Library::own().map(Library::path).as_deref()) };
     let file = displaced(audit);
     supervisor::stop_if_asked(file.as_deref());
-    let Some(file) = file.as_deref().filter(|file| !elf::contains(file, OWN_MARK)) else {
+    let Some(file) = file.as_deref().filter(|file| !elf::has_mark(file, OWN_MARK)) else {
         return installed(file.as_deref());
     };
     let _step = tracing::debug_span!("asking the program's own loader", path = %shown(file)).entered();
@@ -61,7 +61,7 @@ pub fn find(audit: Option<&Audit>) -> (Origin, Option<OwnLoader>) {
             findings
                 .folders
                 .retain(|folder| !folder.ends_with("OpenCL/layers") && !folders::layers().contains(folder));
-            let sorts = elf::contains(file, settings::OCL_ICD_PLATFORM_SORT.name);
+            let sorts = elf::has_mark(file, settings::OCL_ICD_PLATFORM_SORT.name);
             let family = if sorts { Family::OclIcd } else { Family::Khronos };
             (Origin::Loader { folders: findings.folders.clone() }, Some(OwnLoader { family, findings }))
         }

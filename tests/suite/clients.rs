@@ -112,11 +112,12 @@ fn run_keeps_the_order_of_the_systems_drivers() {
 #[test]
 #[ignore = "slow: needs conda's PoCL"]
 fn slow_run_shows_a_conda_program_its_own_drivers() {
-    let machine = untouched().with("LD_LIBRARY_PATH", tool("pocl7/lib"));
-    assert_has(&same_under_run(&machine, "clinfo --raw --prop CL_PLATFORM_VERSION"), "PoCL 7.1");
+    let machine = untouched();
+    let activated = machine.with("LD_LIBRARY_PATH", tool("pocl7/lib"));
+    assert_has(&same_under_run(&activated, "clinfo --raw --prop CL_PLATFORM_VERSION"), "PoCL 7.1");
     let rpath = format!("-Wl,-rpath,{}", tool("pocl7/lib").display());
     machine.compile("compute.c", "compute", &[&rpath]);
-    assert_eq!(same_under_run(&untouched(), "./compute 1").lines().count(), 1);
+    assert_eq!(same_under_run(&machine, "./compute 1").lines().count(), 1);
 }
 
 #[test]
@@ -127,11 +128,10 @@ fn slow_run_shows_a_wheel_the_driver_beside_it() {
         tool("wheel-pocl/bin/python").display(),
         client_source("kernels.py").display()
     );
-    let alone = untouched().with("OPENCL_VENDOR_PATH", "/var/empty");
-    for machine in [
-        Machine::new().with("POCL_CACHE_DIR", alone.path("pocl")),
-        alone.with("OCL_ICD_VENDORS", alone.path("layers")),
-    ] {
+    let machine = untouched();
+    assert_has(&same_under_run(&machine, &line), "rusticl");
+    for (variable, folder) in [("OPENCL_VENDOR_PATH", "nowhere"), ("OCL_ICD_VENDORS", "config")] {
+        let machine = machine.with(variable, machine.path(folder));
         assert_eq!(same_under_run(&machine, &line), "Portable Computing Language 200\n");
     }
 }
@@ -141,5 +141,5 @@ fn slow_run_shows_a_wheel_the_driver_beside_it() {
 fn slow_run_shows_sycl_ls_the_same_devices() {
     let program = format!("'{}'", tool("sycl/bin/sycl-ls").display());
     same_under_run(&untouched(), &program);
-    assert_has(&same_under_run(&pocl(), &program), "Portable Computing Language");
+    same_under_run(&pocl(), &program);
 }

@@ -43,7 +43,8 @@ fn arguments_streams_signals_and_status_pass_through() {
 #[test]
 fn only_one_variable_of_the_dynamic_linker_is_set() {
     let machine = Machine::new();
-    let environment = |run: &str| machine.shell(&format!("{run} env | grep -v '^_=' | sort")).ok().stdout;
+    let environment =
+        |run: &str| machine.shell(&format!("{run} env | grep -v '^_=\\|^VALGRIND_OPTS=' | sort")).ok().stdout;
     let (plain, nested) = (environment(""), environment("clmux run clmux run"));
     let added: Vec<_> = nested.lines().filter(|line| !plain.lines().any(|other| other == *line)).collect();
     assert!(matches!(added[..], [line] if line.starts_with("LD_AUDIT=") && !line.contains(':')), "{added:?}");

@@ -183,3 +183,12 @@ fn a_sanitized_program_sees_the_same() {
         );
     }
 }
+
+#[test]
+#[ignore = "slow: needs valgrind"]
+fn slow_valgrind_still_sees_the_heap() {
+    let machine = Machine::new();
+    machine.write("bad.c", "#include <stdlib.h>\nint main(void) { char *p = malloc(1); p[1] = 0; free(p); }");
+    let outcome = machine.shell("cc bad.c -o bad; clmux run valgrind ./bad").ok();
+    assert_has(&outcome.stderr, "ERROR SUMMARY: 1 errors");
+}

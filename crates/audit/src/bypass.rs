@@ -1,8 +1,8 @@
 //! Notices a program that reaches a driver or another loader without clmux, as one with a static loader does.
 
-use crate::c::{self, File};
+use crate::files::{self, File};
 use crate::object::Object;
-use crate::protocol::{FAILURES, OWN_MARK};
+use crate::protocol::OWN_MARK;
 use crate::swap;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char};
@@ -15,14 +15,14 @@ const WAYS_IN: [&CStr; 3] =
 static FAILURES_FILE: AtomicPtr<c_char> = AtomicPtr::new(core::ptr::null_mut());
 static HAS_TOLD: AtomicBool = AtomicBool::new(false);
 
-/// Reads the environment before the program can change it.
-pub fn prepare() {
-    FAILURES_FILE.store(c::variable(FAILURES).unwrap_or_default().into_raw(), Relaxed);
+pub fn prepare(failures_file: &[u8]) {
+    FAILURES_FILE.store(files::joined(&[failures_file]).into_raw(), Relaxed);
 }
 
 /// A tool that only passes these functions on to clmux has no reason to know the name.
 fn is_driver_or_loader(path: &CStr) -> bool {
-    c::file_contains(path, "clIcdGetPlatformIDsKHR") && !c::file_contains(path, OWN_MARK)
+    File::open(path).is_some_and(|file| file.contains("clIcdGetPlatformIDsKHR", usize::MAX))
+        && !files::has_mark(path, OWN_MARK)
 }
 
 /// Looks at a symbol that `from` is about to call, or has looked up.
@@ -32,11 +32,11 @@ pub fn examine(symbol: &CStr, from: Object, to: Object) {
         return;
     }
     HAS_TOLD.store(true, Relaxed);
-    let program = c::real_path(c"/proc/self/exe").unwrap_or_else(|| c"a program".into());
+    let program = files::real_path(c"/proc/self/exe").unwrap_or_else(|| c"a program".into());
     let parts = [program.to_bytes(), b" uses OpenCL without clmux, through ", to.path().to_bytes()];
     let mut line: Vec<u8> = parts.concat();
     line.iter_mut().filter(|byte| byte.is_ascii_control()).for_each(|byte| *byte = b'?');
-    c::to_stderr(&[b"clmux: ", &line[..], b"; those calls are neither traced nor checked\n"].concat());
+    files::write(2, &[b"clmux: ", &line[..], b"; those calls are neither traced nor checked\n"].concat());
     line.push(b'\n');
     // SAFETY: `prepare` has stored a C string, which is never freed.
     File::append(unsafe { CStr::from_ptr(FAILURES_FILE.load(Relaxed)) }, &line);

@@ -1,7 +1,7 @@
 //! The module that `clmux run` names in `LD_AUDIT`. The dynamic linker asks it about every library, so it
 //! reaches a program however that finds its loader: by name, through an `RPATH`, renamed, or by a full path.
 //!
-//! It runs in every process under the command, in a namespace of its own, so it needs only libc.
+//! It runs in every process under the command, in a namespace of its own, and needs no other library.
 //! `build.rs` compiles it with `--cfg module`. Without that the crate exports nothing, and gives the library and
 //! the command the `protocol`.
 //!
@@ -12,22 +12,27 @@
 extern crate alloc;
 
 mod bypass;
-mod c;
+mod environment;
+mod files;
 mod object;
 pub mod protocol;
 mod static_tls;
 mod swap;
+mod system;
 
 use core::ffi::{CStr, c_char, c_long};
 use object::{LinkMap, Object};
 
-pub use c::file_contains;
+pub use files::has_mark;
 
 #[cfg_attr(module, unsafe(no_mangle))]
 pub unsafe extern "C" fn la_version(offered: u32) -> u32 {
     // SAFETY: no code of the program has run yet.
-    unsafe { static_tls::take_grant() };
-    bypass::prepare();
+    unsafe {
+        static_tls::take_grant();
+        swap::prepare(environment::value("LD_AUDIT"));
+        bypass::prepare(environment::value(protocol::FAILURES));
+    }
     offered.min(2)
 }
 
@@ -36,8 +41,7 @@ pub unsafe extern "C" fn la_objsearch(name: *const c_char, asker: &Object, stage
     const AS_REQUESTED: u32 = 1;
     // SAFETY: the name is a C string.
     let name = unsafe { CStr::from_ptr(name) };
-    let answer = if stage == AS_REQUESTED { swap::request(name, *asker) } else { Some(swap::attempt(name)) };
-    answer.map_or(core::ptr::null(), CStr::as_ptr)
+    if stage == AS_REQUESTED { swap::request(name, *asker) } else { swap::attempt(name) }.as_ptr()
 }
 
 #[cfg_attr(module, unsafe(no_mangle))]

@@ -1,7 +1,7 @@
 //! What the module, the library and the command agree on. All three come from one build.
 
 use core::ffi::c_char;
-use core::sync::atomic::{AtomicPtr, AtomicUsize};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
 /// The module's file, which lies beside the library's.
 pub const MODULE: &str = "clmux-audit.so";
@@ -29,9 +29,9 @@ pub struct Shared {
     pub name: AtomicPtr<c_char>,
     /// The link map of the object that asked, or zero once that has been closed.
     pub asker: AtomicUsize,
-    /// The `pthread_t` that is running the library's start-up, if any. Who calls `dlopen` says too little,
+    /// The id of the thread that is running the library's start-up, if any. Who calls `dlopen` says too little,
     /// since a sanitizer makes every such call itself.
-    pub starter: AtomicUsize,
+    pub starter: AtomicU32,
 }
 
 /// Whether a file's name is one that programs know a loader by. Python's wheels add a hash to it.

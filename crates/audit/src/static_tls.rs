@@ -5,7 +5,8 @@
 //! room, but takes it from every thread's stack. So a process that needs the room is started again with just
 //! enough, before any of its code has run, and the tunable is not passed on to its children.
 
-use crate::c::{self, File};
+use crate::files::{self, File};
+use crate::{environment, system};
 use alloc::format;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char};
@@ -19,43 +20,34 @@ const DEFAULT: usize = 512;
 
 static NEEDED: AtomicUsize = AtomicUsize::new(0);
 static GRANTED: AtomicUsize = AtomicUsize::new(0);
+/// What the tunable would be without the module.
+static BASELINE: AtomicUsize = AtomicUsize::new(DEFAULT);
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
-/// The entries of the environment, which is still as the kernel gave it.
-fn variables() -> impl Iterator<Item = *mut *const c_char> {
-    // SAFETY: the array ends in NULL.
-    (0..).map(|at| unsafe { c::environ.add(at) }).take_while(|entry| unsafe { !(**entry).is_null() })
-}
-
 /// The tunable's value in a list of them.
-fn value_in(tunables: &CStr) -> Option<usize> {
-    let value = tunables.to_str().ok()?.split([':']).find_map(|item| item.split_once(TUNABLE))?.1;
+fn value_in(tunables: &[u8]) -> Option<usize> {
+    let value = str::from_utf8(tunables).ok()?.split(':').find_map(|item| item.split_once(TUNABLE))?.1;
     value.strip_prefix("0x").map_or(value.parse(), |digits| usize::from_str_radix(digits, 16)).ok()
-}
-
-/// What the tunable would be without the module.
-fn baseline() -> usize {
-    c::variable("GLIBC_TUNABLES").and_then(|tunables| value_in(&tunables)).unwrap_or(DEFAULT)
 }
 
 /// glibc reads every such entry. The leading zeros tell this one from a user's.
 fn grant(size: usize) -> alloc::ffi::CString {
-    c::joined(&[format!("GLIBC_TUNABLES={TUNABLE}{size:#018x}").as_bytes()])
+    files::joined(&[format!("GLIBC_TUNABLES={TUNABLE}{size:#018x}").as_bytes()])
 }
 
 /// Notes the room that this process was started again with, and takes that entry out of the environment.
 ///
 /// # Safety
-/// Nothing else is using the environment.
+/// None of the program's code has run.
 pub unsafe fn take_grant() {
-    let Some(last) = variables().last() else { return };
-    // SAFETY: an entry is a C string, and the caller's promise covers the write.
+    // SAFETY: the caller's promise.
     unsafe {
-        let entry = CStr::from_ptr(*last);
-        if let Some(size) = value_in(entry).filter(|size| *grant(*size) == *entry) {
-            *last = core::ptr::null();
-            GRANTED.store(size.saturating_sub(baseline()), Relaxed);
-        }
+        let last = environment::entries().last().unwrap_or_default();
+        let granted = value_in(last.to_bytes())
+            .filter(|size| *grant(*size) == *last)
+            .inspect(|_| environment::remove_last());
+        BASELINE.store(value_in(environment::value("GLIBC_TUNABLES")).unwrap_or(DEFAULT), Relaxed);
+        GRANTED.store(granted.unwrap_or(0).saturating_sub(BASELINE.load(Relaxed)), Relaxed);
     }
 }
 
@@ -76,26 +68,35 @@ fn size_in(library: &CStr) -> Option<usize> {
     word(segment, size)?.checked_add(word(segment, alignment)?)
 }
 
+/// The path that was given to `exec`.
+fn started_as() -> Option<&'static CStr> {
+    const AT_EXECFN: usize = 31;
+    let vector = File::open(c"/proc/self/auxv")?.read(0, 4096);
+    let words: Vec<_> = vector.as_chunks().0.iter().copied().map(usize::from_ne_bytes).collect();
+    let [_, path] = words.as_chunks().0.iter().find(|[key, _]| *key == AT_EXECFN)?;
+    // SAFETY: the entry is a C string on the first stack.
+    Some(unsafe { CStr::from_ptr(*path as *const c_char) })
+}
+
 /// Returns only if the process cannot be started again.
 fn start_again(room: usize) -> Option<()> {
-    const AT_EXECFN: core::ffi::c_ulong = 31;
     const SELF: &CStr = c"/proc/self/exe";
     // The kernel allows no more than 6 MiB of arguments.
     let line = File::open(c"/proc/self/cmdline")?.read(0, 8 << 20);
     let arguments = line.split_inclusive(|byte| *byte == 0).map(CStr::from_bytes_with_nul);
     let arguments = arguments.collect::<Result<Vec<_>, _>>().ok()?;
     // The path names the process, so it stays the same if it can. A script's leads to the script.
-    // SAFETY: the kernel always gives this entry, as a C string.
-    let paths = [unsafe { CStr::from_ptr(c::getauxval(AT_EXECFN) as *const c_char) }, arguments.first()?];
-    let path = paths.into_iter().find(|path| c::real_path(path) == c::real_path(SELF)).unwrap_or(SELF);
+    let mut paths = started_as().into_iter().chain(arguments.first().copied());
+    let path = paths.find(|path| files::real_path(path) == files::real_path(SELF)).unwrap_or(SELF);
 
-    let grant = grant(baseline().checked_add(room)?);
+    let grant = grant(BASELINE.load(Relaxed).checked_add(room)?);
     let end = [core::ptr::null()];
     let arguments: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).chain(end).collect();
-    // SAFETY: the entries are readable, and both arrays are of C strings and end in NULL.
+    // SAFETY: none of the program's code has run, and both arrays are of C strings and end in NULL.
     unsafe {
-        let variables: Vec<_> = variables().map(|entry| *entry).chain([grant.as_ptr()]).chain(end).collect();
-        c::execve(path.as_ptr(), arguments.as_ptr(), variables.as_ptr());
+        let variables: Vec<_> =
+            environment::entries().map(CStr::as_ptr).chain([grant.as_ptr()]).chain(end).collect();
+        system::execve(path.as_ptr(), arguments.as_ptr(), variables.as_ptr());
     }
     None
 }
@@ -105,7 +106,8 @@ pub fn make_room_for(library: &CStr) {
     if !HAS_STARTED.load(Relaxed)
         && let Some(size) = size_in(library)
     {
-        let needed = NEEDED.fetch_add(size, Relaxed).saturating_add(size);
+        let needed = NEEDED.load(Relaxed).saturating_add(size);
+        NEEDED.store(needed, Relaxed);
         if needed > GRANTED.load(Relaxed).saturating_add(RESERVE) {
             start_again(needed);
         }

@@ -58,8 +58,8 @@ fn private_folder(parent: &Path, name: &str) -> Result<PathBuf> {
         fs::set_permissions(&folder, PermissionsExt::from_mode(0o711))?;
     }
     ensure!(
-        !folder.as_os_str().as_bytes().iter().any(|byte| b":$".contains(byte)),
-        "LD_AUDIT cannot name a path with a colon or a dollar sign"
+        !folder.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)),
+        "a variable's list cannot have a path with a blank, colon or dollar sign"
     );
     ensure!(folder.as_os_str().len() < 230, "the dynamic linker ignores so long a path in LD_AUDIT");
     ensure!(!is_mounted(&folder, libc::ST_NOEXEC), "it is mounted noexec");

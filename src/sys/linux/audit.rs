@@ -15,9 +15,9 @@ impl Audit {
         let answer = AtomicPtr::<Shared>::default();
         let name = CString::new(format!("{GREETING}{}", answer.as_ptr().expose_provenance())).ok()?;
         let _ = Library::open_with(&name, Isolation::None, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        // SAFETY: the module stores the address of a static, and is never unloaded. `pthread_self` cannot fail.
-        let (shared, thread) = unsafe { (answer.load(Relaxed).as_ref()?, libc::pthread_self()) };
-        shared.starter.store(thread as usize, Relaxed);
+        // SAFETY: the module stores the address of a static, and is never unloaded.
+        let shared = unsafe { answer.load(Relaxed).as_ref() }?;
+        shared.starter.store(super::thread_id(), Relaxed);
         Some(Self(shared))
     }
 

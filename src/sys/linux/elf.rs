@@ -58,7 +58,8 @@ pub fn is_cut_short(path: &Path) -> bool {
         || (0..header.e_phnum.into()).any(lacks_segment)
 }
 
-pub fn contains(path: &Path, text: &str) -> bool {
+/// Whether a library has this text where a loader would have it.
+pub fn has_mark(path: &Path, text: &str) -> bool {
     CString::new(path.as_os_str().as_bytes())
-        .is_ok_and(|name| path.is_file() && clmux_audit::file_contains(&name, text))
+        .is_ok_and(|name| path.is_file() && clmux_audit::has_mark(&name, text))
 }

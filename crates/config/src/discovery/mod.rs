@@ -35,7 +35,13 @@ impl Origin {
     /// The displaced loader's folders, unless `setting` has a value which that loader did not follow.
     fn folders_under(&self, setting: &Setting) -> Option<&[PathBuf]> {
         let Self::Loader { folders } = self else { return None };
-        let is_followed = |value: OsString| Path::new(&value).is_dir() && folders.contains(&value.into());
+        // Some loaders try any value as a folder. One that is missing is a common way to hide the system's drivers.
+        let is_folder = |value: &Path| {
+            value.is_dir()
+                || !(value.as_os_str().as_bytes().contains(&b':')
+                    || setting.name == settings::OCL_ICD_VENDORS.name)
+        };
+        let is_followed = |value: OsString| is_folder(value.as_ref()) && folders.contains(&value.into());
         setting.raw().is_none_or(is_followed).then_some(folders)
     }
 }

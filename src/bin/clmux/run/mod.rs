@@ -163,7 +163,8 @@ pub fn main(options: Options) -> Result<ExitCode> {
 
     let program = &options.command[0];
     let mut command = Command::new(program);
-    command.args(&options.command[1..]).envs(flags).envs(options.view.variables()?).envs(under_clmux()?);
+    command.args(&options.command[1..]).envs(flags).envs(options.view.variables()?);
+    command.envs(under_clmux()?).envs(reach::for_valgrind()?);
     let bypass = reach::is_out_of_reach(program)
         .then(|| format!("{} is set-id, so it uses OpenCL without clmux", shown(program)));
     bypass.as_ref().inspect(|bypass| output::note(format_args!("{bypass}")));

@@ -31,6 +31,18 @@ pub fn past_clmux() -> Variables {
     audited_by(None)
 }
 
+/// Valgrind has glibc free all its memory at exit, and in an audited process some of that is not from `malloc`.
+pub fn for_valgrind() -> Result<Variables> {
+    const OPTIONS: &str = "VALGRIND_OPTS";
+    let path = carried::loader_folder()?.join("valgrind.supp");
+    carried::unpack(&path, b"{\nglibc-under-LD_AUDIT\nMemcheck:Free\nfun:free\n...\nfun:_vgnU_freeres\n}\n")?;
+    let mut options = std::env::var_os(OPTIONS).unwrap_or_default();
+    if !options.to_string_lossy().contains(&*path.to_string_lossy()) {
+        options.extend([" --suppressions=".as_ref(), path.as_os_str()]);
+    }
+    Ok(vec![(OPTIONS, options)])
+}
+
 /// The file that `exec` would run.
 pub fn locate(program: &OsStr) -> Option<PathBuf> {
     let is_runnable =
