@@ -83,6 +83,7 @@ fn slow_a_conda_program_has_its_own_pocl() {
     let diagnosis = machine.diagnosis_of("clmux doctor --json -- ./list");
     assert_eq!(diagnosis["healthy"], true, "{diagnosis:#}");
     assert_has(&names(&diagnosis, "/version").concat(), "PoCL 7.1");
+    assert_lacks(&diagnosis.to_string(), "the pocl driver");
     finding(&diagnosis, "", "conda", "ocl-icd-system");
     assert_eq!(listed(&machine, "-- ./list"), machine.shell("./list").ok().lines());
     assert_has(&machine.shell("clmux list -- ./list").ok().stdout, "PoCL 7.1");
@@ -99,5 +100,15 @@ fn slow_a_wheel_has_its_own_loader_and_driver() {
     let diagnosis = machine.diagnosis_of(&format!("clmux doctor --json {python}"));
     assert_has(diagnosis["loaders"][0]["path"].as_str().unwrap(), "pyopencl/.libs/libOpenCL-");
     assert_eq!(names(&diagnosis, "/name"), ["Portable Computing Language"]);
-    assert_eq!(listed(&machine, &python), ["Portable Computing Language"]);
+    machine.driver("a", working());
+    let leftover = machine.with("OCL_ICD_VENDORS", machine.path("lib"));
+    let diagnosis = leftover.diagnosis_of(&format!("clmux doctor --json {python}"));
+    let hidden = finding(&diagnosis, "", "hidden", "hides a");
+    assert_lacks(hidden["message"].as_str().unwrap(), "pocl");
+    let count = format!(
+        "{} -c 'import pyopencl; print(len(pyopencl.get_platforms()))'",
+        tool("wheel-pocl/bin/python").display()
+    );
+    assert_eq!(leftover.shell(&format!("{}; {count}", fix(hidden))).ok().stdout, "2\n");
+    assert_eq!(listed(&Machine::new(), &python), ["Portable Computing Language"]);
 }

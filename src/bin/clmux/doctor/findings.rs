@@ -114,11 +114,19 @@ impl Driver {
 }
 
 #[derive(Serialize)]
+pub struct Searched {
+    #[serde(flatten)]
+    pub folder: Folder,
+    /// Whether the loader that programs get passes it over.
+    pub only_clmux: bool,
+}
+
+#[derive(Serialize)]
 pub struct Diagnosis {
     pub healthy: bool,
     /// The one that programs get, then those that it shadows.
     pub loaders: Vec<Loader>,
-    pub folders: Vec<Folder>,
+    pub folders: Vec<Searched>,
     pub variables: BTreeMap<String, String>,
     /// What programs get, in their order.
     pub platforms: Vec<Platform>,
@@ -161,13 +169,11 @@ impl fmt::Display for Diagnosis {
             writeln!(out, "  none installed")?;
         }
         writeln!(out, "{}", strong("Folders searched"))?;
-        for folder in &self.folders {
-            writeln!(
-                out,
-                "  {} {}",
-                shown(&folder.path),
-                faint(shown(folder.problem.as_deref().unwrap_or_default()))
-            )?;
+        for Searched { folder, only_clmux } in &self.folders {
+            let notes =
+                only_clmux.then_some("only by `clmux run`").into_iter().chain(folder.problem.as_deref());
+            let notes: String = notes.map(|note| format!("  ({})", shown(note))).collect();
+            writeln!(out, "  {}{}", shown(&folder.path), faint(notes))?;
         }
         writeln!(
             out,

@@ -3,7 +3,7 @@
 use super::Doctor;
 use super::access::{self, sudo_for};
 use super::findings::Driver;
-use super::loader::Rules;
+use super::loader::{PYOPENCL_HOME, Rules};
 use crate::files;
 use crate::folders;
 use crate::probe::Verdict;
@@ -67,6 +67,13 @@ fn add_for_user(name: &str, library: &OsStr) -> String {
 fn is_replaceable(manifest: &Path) -> bool {
     let mut defaults = folders::user_vendors().into_iter().chain(folders::system_vendors());
     settings::OCL_ICD_VENDORS.raw().is_none() && defaults.any(|folder| Some(&*folder) == manifest.parent())
+}
+
+/// Whether a loader that has a driver keeps it whatever `OCL_ICD_VENDORS` says.
+fn outlasts_variable(verdict: &Verdict) -> bool {
+    let home = std::env::var_os(PYOPENCL_HOME).filter(|home| !home.is_empty());
+    verdict.variable.as_deref() == Some(settings::OCL_ICD_FILENAMES.name)
+        || home.zip(verdict.manifest.as_ref()).is_some_and(|(home, path)| Path::new(path).starts_with(home))
 }
 
 /// Takes a library out of the variable that names it.
@@ -145,9 +152,10 @@ impl Doctor<'_> {
             Some(folder) if is_for_manifests(&folder) && sudo_for(&folder).is_empty() => {
                 Some(write_into(&folder))
             }
-            Some(_) => gather(
-                &kept.iter().map(|driver| driver.named()).chain(added.iter().cloned()).collect::<Vec<_>>(),
-            ),
+            Some(_) => {
+                let kept = kept.iter().filter(|driver| !outlasts_variable(&driver.verdict));
+                gather(&kept.map(|driver| driver.named()).chain(added.iter().cloned()).collect::<Vec<_>>())
+            }
             None => {
                 let folder = self.own_folder.as_deref()?;
                 let make = if folder.is_dir() {

@@ -28,6 +28,9 @@ const MARKS: [(&str, &str, Rules); 5] = [
     ("OCL_ICD_FILENAMES", "derived from Khronos", Rules::Khronos),
 ];
 
+/// The ocl-icd in PyOpenCL's wheel also reads a folder under this variable's.
+pub const PYOPENCL_HOME: &str = "PYOPENCL_HOME";
+
 /// The per-user folder is under this variable's folder, and nothing is under this path.
 const NO_USER_FOLDER: (&str, &str) = ("XDG_CONFIG_HOME", "/dev/null");
 
@@ -50,6 +53,8 @@ impl Loader {
         let text = String::from_utf8_lossy(&bytes);
         let mark = MARKS.iter().find(|mark| text.contains(mark.0));
         let (kind, rules) = mark.map_or(("unknown", Rules::Unknown), |mark| (mark.1, mark.2));
+        let is_roundabout = path.components().any(|part| part == std::path::Component::ParentDir);
+        let path = path.canonicalize().ok().filter(|_| is_roundabout).unwrap_or(path);
         Self { path, kind, rules }
     }
 

@@ -9,6 +9,7 @@ mod environment;
 mod findings;
 mod fixes;
 mod loader;
+mod machine;
 mod nearby;
 mod opening;
 mod programs;
@@ -26,8 +27,9 @@ use anyhow::Result;
 use clap::Args;
 use findings::{Diagnosis, Driver, Finding, Level};
 use loader::{Loader, Rules};
+use machine::Machine;
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Mutex;
 
@@ -115,97 +117,6 @@ impl Doctor<'_> {
         report.drivers.sort_by_key(|verdict| self.rank(verdict).unwrap_or(usize::MAX));
         Ok(report)
     }
-
-    /// Examines the drivers in one process. `seen` is what programs get.
-    fn examine_together(&self, drivers: &[Driver], seen: &Survey) -> Result<Vec<Finding>> {
-        let (all, is_short) = (usable(drivers), trial::shortfall(&usable(drivers), seen).is_some());
-        if is_short && let Some(clash) = self.clash(&all)? {
-            return Ok(vec![clash]);
-        }
-        let message = format!("the {} drivers that load also work together", all.len());
-        let mut findings = Vec::from_iter((all.len() > 1).then(|| Finding::ok("together", message)));
-        findings.extend(self.layers(&all)?);
-        let is_explained = findings.iter().any(|finding| finding.level == Level::Problem)
-            || seen.death.is_some() && drivers.iter().any(|driver| driver.is_fatal);
-        if !is_explained && let Some(symptom) = trial::shortfall(&all, seen) {
-            let message =
-                format!("the drivers work when the doctor lists them, but as programs get them, {symptom}");
-            findings = vec![Finding::problem("programs", message).with_details(&seen.output)];
-        }
-        findings.extend(self.selection(&all)?);
-        Ok(findings)
-    }
-
-    /// Adds what only `clmux run` has, lacks or suffers from, where programs get another loader.
-    fn examine_clmux_run(&self, census: Vec<Verdict>, drivers: &mut Vec<Driver>) -> Result<Vec<Finding>> {
-        let (clmux, loader) = (self.under_clmux(), self.rules.name());
-        let (mut shared, mut own) = (Vec::new(), Vec::new());
-        for verdict in census {
-            match drivers.iter().position(|driver| driver.verdict.has_source_of(&verdict)) {
-                Some(index) if clmux.would_open(&verdict) => shared.push(index),
-                Some(index) if matches!(&*verdict.outcome, "replaced" | "deselected") => {
-                    let reason = verdict.reason.unwrap_or_default();
-                    let message = format!("only clmux leaves this driver out ({reason}); {loader} does not");
-                    drivers[index].findings.push(Finding::remark("only-clmux", message));
-                }
-                Some(_) => {}
-                None => own.push(verdict),
-            }
-        }
-        let mut own = in_parallel(own, |verdict| clmux.examine(verdict))?;
-        clmux.mark_duplicates(&mut own);
-        let misread = self.misread_variable(&usable(&own), &usable(drivers))?;
-        for driver in own.iter_mut().filter(|driver| driver.verdict.library.is_some() && misread.is_none()) {
-            let finding = self.not_read(driver, &usable(drivers))?;
-            driver.findings.push(finding);
-        }
-        let shared = shared.iter().map(|index| &drivers[*index]).filter(|driver| driver.is_usable());
-        let all: Vec<&Driver> = shared.chain(usable(&own)).collect();
-        let differs = !usable(&own).is_empty() || settings::CLMUX_ISOLATE.raw().is_some();
-        let clash = if differs { clmux.clash(&all)? } else { None };
-        let faults = clash.into_iter().chain(clmux.selection(&all)?);
-        let faults =
-            faults.map(|fault| Finding { message: format!("under `clmux run`, {}", fault.message), ..fault });
-        let findings = misread.into_iter().chain(faults).collect();
-        drivers.extend(own);
-        Ok(findings)
-    }
-
-    /// Examines every manifest, and gives the findings about the whole machine too.
-    fn examine_machine(&self, census: &Report, seen: &Survey) -> Result<(Vec<Driver>, Vec<Finding>)> {
-        let mut read =
-            if self.rules == Rules::Clmux { census.clone() } else { self.census(Variables::new())? };
-        if let Some((setting, _)) = self.rules.misread_variable() {
-            read.folders.clear();
-            read.drivers.retain(|verdict| verdict.variable.as_ref().is_some_and(|name| name != setting.name));
-        }
-        let doctor = Self {
-            own_folder: read.folders.first().map(|folder| folder.path.clone().into()),
-            ..self.clone()
-        };
-        let mut drivers = in_parallel(read.drivers, |verdict| doctor.examine(verdict))?;
-        doctor.compare(&mut drivers, seen)?;
-        doctor.mark_duplicates(&mut drivers);
-        let mut findings = doctor.examine_together(&drivers, seen)?;
-        findings.extend(doctor.default_platform(seen));
-        findings.extend(surroundings::namesakes(&usable(&drivers)));
-        for folder in &census.folders {
-            let is_read = read.folders.iter().any(|other| other.path == folder.path);
-            let reader = if is_read { doctor.clone() } else { doctor.under_clmux() };
-            findings.extend(reader.near_misses(Path::new(&folder.path), &usable(&drivers))?);
-            findings.extend(surroundings::closed_folder(folder));
-        }
-        let count = drivers.len();
-        if self.rules != Rules::Clmux {
-            findings.extend(doctor.examine_clmux_run(census.drivers.clone(), &mut drivers)?);
-        }
-        let (read, others) = drivers.split_at(count);
-        // A loader that is itself the driver reads no manifest, so none is missing.
-        if !read.iter().any(|driver| driver.verdict.is_programs_own()) {
-            findings.extend(doctor.unseen(read, others)?);
-        }
-        Ok((drivers, findings))
-    }
 }
 
 /// Says so if programs are left with no device that works.
@@ -241,10 +152,11 @@ fn diagnose(prober: &Prober) -> Result<Diagnosis> {
     progress("Trying the loader that programs get...");
     let seen = as_it_is(if loaders.is_empty() { Through::Clmux } else { Through::OwnLoader })?;
     let census = clmux.census(Variables::new())?;
-    let (drivers, mut findings) = match loaders.first() {
+    let Machine { folders, drivers, mut findings } = match loaders.first() {
         Some(loader) if loader.rules == Rules::Unknown || !seen.has_opened_loader => {
-            let (drivers, findings) = clmux.examine_machine(&census, &as_it_is(Through::Clmux)?)?;
-            (drivers, [findings, vec![loader::untried(&seen, &census)]].concat())
+            let mut machine = clmux.examine_machine(&census, &as_it_is(Through::Clmux)?)?;
+            machine.findings.push(loader::untried(&seen, &census));
+            machine
         }
         Some(loader) => Doctor { rules: loader.rules, through: Through::OwnLoader, ..clmux }
             .examine_machine(&census, &seen)?,
@@ -258,7 +170,7 @@ fn diagnose(prober: &Prober) -> Result<Diagnosis> {
     Ok(Diagnosis {
         healthy: all.all(|finding| finding.level != Level::Problem),
         loaders,
-        folders: census.folders,
+        folders,
         variables: surroundings::variables(),
         platforms: if seen.death.is_some() { Vec::new() } else { seen.platforms },
         failure: seen.death.map(|death| death.text),

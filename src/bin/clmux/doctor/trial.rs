@@ -2,7 +2,7 @@
 
 use super::Doctor;
 use super::findings::Driver;
-use super::loader::Rules;
+use super::loader::{PYOPENCL_HOME, Rules};
 use crate::probe::{Depth, Platform, Survey, Through};
 use crate::run::Variables;
 use crate::settings;
@@ -110,8 +110,7 @@ impl Doctor<'_> {
             (settings::OCL_ICD_VENDORS.name, folder.path().into()),
             (settings::OCL_ICD_FILENAMES.name, "".into()),
             (settings::CLMUX_DRIVERS.name, selection.into()),
-            // The loader in PyOpenCL's wheel also reads a folder under this one.
-            ("PYOPENCL_HOME", "".into()),
+            (PYOPENCL_HOME, "".into()),
         ];
         self.prober.look(self.through, depth, &[quiet(), no_layers(), only, more].concat())
     }

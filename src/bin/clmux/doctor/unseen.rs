@@ -3,7 +3,7 @@
 use super::findings::{Driver, Finding, Level};
 use super::fixes::{self, Named};
 use super::trial::{self, Content, Entry};
-use super::{Doctor, devices};
+use super::{Doctor, access, devices};
 use crate::known::{KNOWN, Known};
 use crate::libraries;
 use crate::manifest;
@@ -63,8 +63,12 @@ impl Doctor<'_> {
             return Ok(Default::default());
         };
         let mut hidden = self.census(vec![(setting.name, "".into())])?.drivers;
-        hidden.retain(|it| self.would_open(it) && file_of(it).is_none_or(|file| !registered.contains(&file)));
-        if hidden.is_empty() || self.rules.misread_variable().is_some() {
+        hidden.retain(|it| {
+            self.would_open(it) && drivers.iter().all(|driver| !driver.verdict.has_source_of(it))
+        });
+        hidden.retain(|it| file_of(it).is_none_or(|file| !registered.contains(&file)));
+        let is_closed = setting.raw().is_some_and(|path| access::unreadable("", path.as_ref()).is_some());
+        if hidden.is_empty() || is_closed || self.rules.misread_variable().is_some() {
             return Ok((hidden, None));
         }
         let names = hidden.iter().map(|verdict| &*verdict.name).collect::<Vec<_>>().join(", ");
@@ -104,6 +108,10 @@ impl Doctor<'_> {
         let (name, kept) = (free_name(known.name, drivers), super::usable(drivers));
         let entry = [Entry::library(&name, library)];
         let survey = self.try_out(Depth::List, &entry, Variables::new())?;
+        // Through the loader's own RPATH, a bare name can lead to a driver that has a manifest.
+        if drivers.iter().filter_map(|driver| file_of(&driver.verdict)).any(|file| survey.has_loaded(&file)) {
+            return Ok(None);
+        }
         let (what, can_add) = match (devices::names(&survey), devices::closed_nodes(known).first()) {
             (Some(devices), _) if self.joins(&kept, &entry)? => (devices, true),
             (Some(devices), _) => (format!("{devices}; it does not work beside the other drivers"), false),

@@ -75,11 +75,9 @@ impl Verdict {
 
     /// Where it was named, and what it names.
     pub fn origin(&self) -> String {
-        let source = self.manifest.as_ref().or(self.variable.as_ref()).map_or("", String::as_str);
-        self.path
-            .as_ref()
-            .or(self.library.as_ref())
-            .map_or(source.into(), |library| format!("{source} -> {library}"))
+        let (source, library) =
+            (self.manifest.as_ref().or(self.variable.as_ref()), self.path.as_ref().or(self.library.as_ref()));
+        source.into_iter().chain(library).map(String::as_str).collect::<Vec<_>>().join(" -> ")
     }
 }
 
