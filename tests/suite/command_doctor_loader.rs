@@ -261,20 +261,30 @@ fn a_loader_that_cannot_be_opened_is_a_problem() {
     );
 }
 
+const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
+
+/// Opens the machine to a user who is not root, and gives that user the command and a program.
+fn for_nobody(machine: &Machine) -> Machine {
+    machine.compile("list.c", "list", &[]);
+    machine.shell("cp $(command -v clmux) .; chmod -R a+rX .; chown 65534 cache config").ok();
+    machine.with("POCL_CACHE_DIR", machine.path("cache/pocl"))
+}
+
 #[test]
 #[ignore = "needs root"]
 fn root_the_folder_that_blocks_is_the_one_to_open() {
-    const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
-    for (closed, driver) in [("vendor", "a"), ("manifests", "a"), ("etc", "")] {
+    for (closed, driver, is_bare) in
+        [("vendor", "a", false), ("vendor", "a", true), ("manifests", "a", false), ("etc", "", false)]
+    {
         let machine = Machine::new();
-        machine.manifest("manifests/deep/a.icd", &machine.mock_at("vendor/lib/liba.so", working()));
-        machine.compile("list.c", "list", &[]);
-        let setup =
-            "mkdir -p etc/vendors; ln -s ../../manifests/deep/a.icd etc/vendors; cp $(command -v clmux) .";
-        machine.shell(&format!("{setup}; chmod -R a+rX .; chown 65534 cache; chmod 700 {closed}")).ok();
-        let machine = machine.with("OPENCL_VENDOR_PATH", machine.path("etc/vendors"));
-        let machine = machine.with("POCL_CACHE_DIR", machine.path("cache/pocl"));
-        let diagnosis = machine.diagnosis_of(&format!("{AS_NOBODY} ./clmux doctor --json"));
+        let library = machine.mock_at("vendor/lib/liba.so", working());
+        machine.manifest("manifests/deep/a.icd", if is_bare { "liba.so".as_ref() } else { &library });
+        machine.shell("mkdir -p etc/vendors; ln -s ../../manifests/deep/a.icd etc/vendors").ok();
+        let machine = for_nobody(&machine)
+            .with("OPENCL_VENDOR_PATH", machine.path("etc/vendors"))
+            .with("LD_LIBRARY_PATH", machine.path("vendor/lib"));
+        let diagnosis =
+            machine.diagnosis_of(&format!("chmod 700 {closed}; {AS_NOBODY} ./clmux doctor --json"));
         let fix = fix(finding(&diagnosis, driver, "unreadable", "may not enter"));
         assert_eq!(fix, format!("sudo chmod a+x {}", machine.path(closed).display()));
         assert_eq!(
@@ -282,4 +292,21 @@ fn root_the_folder_that_blocks_is_the_one_to_open() {
             ["a"]
         );
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn root_a_user_who_may_not_edit_the_manifests_gets_another_way() {
+    let machine = Machine::new();
+    machine.write("system/a.icd", format!("{}\r\n", machine.mock("a", working()).display()));
+    machine.driver("bad", Mock::new().line("on start crash"));
+    let machine = for_nobody(&machine);
+    let diagnosis = machine.diagnosis_of(&format!("{AS_NOBODY} ./clmux doctor --json"));
+    machine.write("fix", format!("{}; ./list", fix(finding(&diagnosis, "", "without-root", ""))));
+    assert_eq!(machine.shell(&format!("{AS_NOBODY} bash -e fix")).ok().lines(), ["a"]);
+
+    let fixes = [("bad", "crash"), ("a", "manifest-text")]
+        .map(|(name, kind)| fix(finding(&diagnosis, name, kind, "")));
+    fixes.iter().for_each(|fix| assert_has(fix, "sudo "));
+    assert_eq!(machine.platforms_after(&fixes.join("; ").replace("sudo ", "")), ["a"]);
 }

@@ -44,16 +44,20 @@ pub fn is_for_manifests(folder: &Path) -> bool {
 }
 
 /// Gives a loader that reads only one folder a new one that has all of these drivers.
-pub fn gather(drivers: &[Named]) -> Option<String> {
-    // The name follows from what the folder replaces, so that several fixes from one report add up.
-    let replaced =
-        [&settings::OCL_ICD_VENDORS, &settings::OPENCL_VENDOR_PATH].map(|it| it.raw().unwrap_or_default());
-    let name =
-        format!("vendors-{:.8}", files::fingerprint(replaced.join(OsStr::new(":")).as_encoded_bytes()));
+pub fn gather(kept: &[&Driver], added: &[Named]) -> Option<String> {
+    let kept: Vec<Named> = kept
+        .iter()
+        .filter(|driver| !outlasts_variable(&driver.verdict))
+        .map(|driver| driver.named())
+        .collect();
+    // The name follows from the drivers that are kept, so that several fixes from one report add up.
+    let name = format!("vendors-{:.8}", files::fingerprint(format!("{kept:?}").as_bytes()));
     let folder = folders::user_vendors()?.with_file_name(name);
     let mut steps = vec![format!("mkdir -p {}", quoted(&folder))];
     steps.extend(
-        drivers.iter().map(|(name, library)| write_manifest(&folder.join(format!("{name}.icd")), library)),
+        kept.iter()
+            .chain(added)
+            .map(|(name, library)| write_manifest(&folder.join(format!("{name}.icd")), library)),
     );
     steps.push(export(settings::OCL_ICD_VENDORS.name, &folder));
     sudo_for(&folder).is_empty().then(|| steps.join(" && "))
@@ -152,10 +156,7 @@ impl Doctor<'_> {
             Some(folder) if is_for_manifests(&folder) && sudo_for(&folder).is_empty() => {
                 Some(write_into(&folder))
             }
-            Some(_) => {
-                let kept = kept.iter().filter(|driver| !outlasts_variable(&driver.verdict));
-                gather(&kept.map(|driver| driver.named()).chain(added.iter().cloned()).collect::<Vec<_>>())
-            }
+            Some(_) => gather(kept, added),
             None => {
                 let folder = self.own_folder.as_deref()?;
                 let make = if folder.is_dir() {

@@ -88,6 +88,7 @@ impl Doctor<'_> {
         doctor.compare(&mut drivers, seen)?;
         doctor.mark_duplicates(&mut drivers);
         let mut findings = doctor.examine_together(&drivers, seen)?;
+        findings.extend(doctor.without_root(&drivers)?);
         findings.extend(doctor.default_platform(seen));
         findings.extend(surroundings::namesakes(&usable(&drivers)));
         let mut folders: Vec<Searched> = Vec::new();

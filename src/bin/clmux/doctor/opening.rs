@@ -12,8 +12,14 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 /// What keeps this user from a library, if it is a permission.
-fn unreadable_library(library: &str) -> Option<Finding> {
-    libraries::places(library).iter().find_map(|path| access::unreadable("the library", path))
+fn unreadable(what: &str, library: &str) -> Option<Finding> {
+    libraries::places(library).iter().find_map(|path| access::unreadable(what, path))
+}
+
+/// The dynamic linker passes over a folder that it cannot enter, and then says that there is no such file.
+fn behind_closed_folder(library: &str) -> Option<Finding> {
+    let finding = unreadable("a place where it is looked for,", library)?;
+    Some(Finding { message: format!("{library} is not found, and {}", finding.message), ..finding })
 }
 
 impl Doctor<'_> {
@@ -32,6 +38,9 @@ impl Doctor<'_> {
             Some(folder) => self.in_front(verdict, "LD_LIBRARY_PATH", folder)?,
             None => None,
         };
+        if let Some(finding) = behind_closed_folder(missing).filter(|_| fix.is_none()) {
+            return Ok(finding);
+        }
         let fix =
             fix.unwrap_or(format!("apt-file search {}   # names the package to install", quoted(missing)));
         let message = format!("the driver needs {missing}, which the dynamic linker cannot find");
@@ -57,7 +66,8 @@ impl Doctor<'_> {
             }
         }
         let message = format!("the library {library} {how}; install the driver again, or drop it");
-        Ok(Finding::problem("missing-library", message).fixed_by(self.switch_off(verdict)))
+        let gone = Finding::problem("missing-library", message).fixed_by(self.switch_off(verdict));
+        Ok(behind_closed_folder(library).unwrap_or(gone))
     }
 
     /// `file` lacks the symbol version that the driver needs.
@@ -87,7 +97,7 @@ impl Doctor<'_> {
         } else if let Some((file, version)) = too_old {
             self.too_old(verdict, Path::new(file), version)?
         } else if let Some((file, "Permission denied")) = not_opened {
-            unreadable_library(file)
+            unreadable("the library", file)
                 .unwrap_or(Finding::problem("unreadable", format!("you may not read {file}")))
         } else if let Some((file, "No such file or directory")) = not_opened {
             match libraries::find(library) {

@@ -3,7 +3,7 @@
 use super::findings::{Driver, Finding, Level};
 use super::loader::{self, Rules};
 use super::trial;
-use super::{Doctor, fixes};
+use super::{Doctor, access, fixes};
 use crate::folders;
 use crate::probe::{Depth, Device, Platform, Survey};
 use crate::run::Variables;
@@ -150,6 +150,30 @@ impl Doctor<'_> {
         Ok(Finding { fix, ..Finding::remark("not-read", message) })
     }
 
+    /// The command that gives programs a folder with only these drivers, if they work that way.
+    fn gathered(&self, drivers: &[&Driver]) -> Result<Option<String>> {
+        let entries: Vec<_> = drivers.iter().map(|driver| driver.clean_entry()).collect();
+        let survey = self.try_out(Depth::Kernels, &entries, Variables::new())?;
+        Ok(fixes::gather(drivers, &[]).filter(|_| trial::shortfall(drivers, &survey).is_none()))
+    }
+
+    /// What a user can do who may not mend the manifests that break programs.
+    pub(super) fn without_root(&self, drivers: &[Driver]) -> Result<Option<Finding>> {
+        let needs_root = |driver: &Driver| {
+            let is_closed = |path: &String| !access::sudo_for(path.as_ref()).is_empty();
+            (driver.is_fatal || driver.is_lost) && driver.verdict.manifest.as_ref().is_some_and(is_closed)
+        };
+        let is_mended =
+            |driver: &Driver| driver.findings.iter().any(|finding| finding.kind == "manifest-text");
+        let kept: Vec<_> = drivers.iter().filter(|driver| driver.is_usable() || is_mended(driver)).collect();
+        if self.rules == Rules::Clmux || kept.is_empty() || !drivers.iter().any(needs_root) {
+            return Ok(None);
+        }
+        let message =
+            "if you cannot become root, give programs a folder of your own with the drivers that work";
+        Ok(self.gathered(&kept)?.map(|fix| Finding::remark("without-root", message).fixed_by(fix)))
+    }
+
     /// A variable whose value only clmux understands. `named` are the drivers in it, and `kept` those that programs have.
     pub(super) fn misread_variable(&self, named: &[&Driver], kept: &[&Driver]) -> Result<Option<Finding>> {
         let Some((setting, why)) = self.rules.misread_variable() else { return Ok(None) };
@@ -158,12 +182,7 @@ impl Doctor<'_> {
         let fix = if setting.raw().is_none() || named.is_empty() {
             self.works_without(setting)?.then(|| format!("unset {}", setting.name))
         } else {
-            let entries: Vec<_> = named.iter().chain(kept).map(|driver| driver.clean_entry()).collect();
-            let survey = self.try_out(Depth::Kernels, &entries, Variables::new())?;
-            let works = trial::shortfall(&[named, kept].concat(), &survey).is_none();
-            works
-                .then(|| fixes::gather(&named.iter().map(|driver| driver.named()).collect::<Vec<_>>()))
-                .flatten()
+            self.gathered(&[named, kept].concat())?
         };
         Ok(Some(Finding::problem("variable", message).fixed_by(fix.unwrap_or_else(loader::use_clmux))))
     }
