@@ -119,6 +119,17 @@ fn a_driver_that_only_ocl_icd_drops_gets_the_variable_that_it_obeys() {
 }
 
 #[test]
+fn a_driver_that_fails_only_under_clmux_leaves_programs_healthy() {
+    let machine = Machine::new();
+    let module = machine.shell("clmux run printenv LD_AUDIT").ok().stdout;
+    let carried = std::path::Path::new(module.trim()).with_file_name("libOpenCL.so.1");
+    machine.driver("a", working().line(&format!("on start clash {}", carried.display())));
+    let diagnosis = machine.diagnose();
+    finding(&diagnosis, "a", "crash", "works under ocl-icd, but under `clmux run`");
+    assert_eq!(diagnosis["healthy"], true);
+}
+
+#[test]
 fn a_driver_in_the_per_user_folder_does_not_count_for_ocl_icd() {
     let machine = Machine::new();
     machine.manifest(&format!("{USER}/mine.icd"), &machine.mock("mine", working()));
@@ -153,6 +164,14 @@ fn a_list_in_ocl_icd_vendors_is_a_problem_for_ocl_icd() {
         ["a", "b"]
     );
     assert_eq!(machine.with_clmux_installed().diagnose()["healthy"], true);
+}
+
+#[test]
+fn a_variable_that_names_a_file_which_is_gone_is_to_be_unset() {
+    for (value, kind) in [("gone.icd", "bad-manifest"), ("libgone.so", "missing-library")] {
+        let machine = Machine::one(working()).with("OCL_ICD_VENDORS", value);
+        assert_eq!(machine.platforms_after(fix(finding(&machine.diagnose(), "gone", kind, ""))), ["a"]);
+    }
 }
 
 #[test]

@@ -58,7 +58,7 @@ impl Doctor<'_> {
             return Ok(vec![finding.with_details(&printed)]);
         }
         if let Some(death) = &survey.death {
-            let message = format!("the driver {}, and will do that to any program that loads it", death.text);
+            let message = format!("the driver {}, which stops the whole program", death.text);
             findings.push(
                 Finding::death(death, message).with_details(&printed).fixed_by(self.switch_off(verdict)),
             );

@@ -80,17 +80,20 @@ fn outlasts_variable(verdict: &Verdict) -> bool {
         || home.zip(verdict.manifest.as_ref()).is_some_and(|(home, path)| Path::new(path).starts_with(home))
 }
 
-/// Takes a library out of the variable that names it.
-fn unlist(verdict: &Verdict) -> String {
-    let setting = settings::ALL.iter().find(|setting| Some(setting.name) == verdict.variable.as_deref());
-    let setting = setting.copied().unwrap_or(&settings::OCL_ICD_VENDORS);
-    let mut others = setting.paths().unwrap_or_default();
-    others.retain(|entry| entry.to_str() != verdict.library.as_deref());
-    if others.is_empty() {
-        format!("unset {}", setting.name)
-    } else {
-        export(setting.name, others.join(OsStr::new(":")))
-    }
+/// The command that replaces an entry in the variable that names a driver, or takes it out.
+fn edit_variable(verdict: &Verdict, replacement: Option<&OsStr>) -> Option<String> {
+    let named = OsStr::new(verdict.manifest.as_ref().or(verdict.library.as_ref())?);
+    [&settings::OCL_ICD_FILENAMES, &settings::OCL_ICD_VENDORS].into_iter().find_map(|setting| {
+        let entries = setting.paths().filter(|entries| entries.iter().any(|entry| entry == named))?;
+        let edited: Vec<&OsStr> = entries
+            .iter()
+            .filter_map(|entry| if entry == named { replacement } else { Some(entry) })
+            .collect();
+        Some(match edited[..] {
+            [] => format!("unset {}", setting.name),
+            _ => export(setting.name, edited.join(OsStr::new(":"))),
+        })
+    })
 }
 
 impl Doctor<'_> {
@@ -107,11 +110,11 @@ impl Doctor<'_> {
                 let terms = drivers.text().into_iter().chain([format!("!{}", term(&verdict.name))]);
                 export(drivers.name, terms.collect::<Vec<_>>().join(","))
             }
-            (_, Some(manifest)) => {
+            (_, Some(manifest)) if files::exists(manifest) => {
                 let (folder, name) = (manifest.parent().unwrap_or(manifest), manifest.file_name());
                 rename(manifest, &free_path(folder, name.unwrap_or_default(), ".disabled"))
             }
-            (_, None) => unlist(verdict),
+            _ => edit_variable(verdict, None).unwrap_or_else(super::loader::use_clmux),
         }
     }
 
@@ -126,13 +129,7 @@ impl Doctor<'_> {
                 write_manifest(manifest, library)
             });
         }
-        let setting =
-            settings::ALL.iter().find(|setting| Some(setting.name) == verdict.variable.as_deref())?;
-        let entries = setting.paths()?;
-        let entries = entries
-            .iter()
-            .map(|entry| if entry.to_str() == verdict.library.as_deref() { library } else { entry });
-        Some(export(setting.name, entries.collect::<Vec<_>>().join(OsStr::new(":"))))
+        edit_variable(verdict, Some(library))
     }
 
     /// The command that adds drivers, and keeps those that programs have.
