@@ -5,6 +5,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `entry` | The exports, start-up, and the wiring of all the rest |
+//! | `observers` | Tracing, explanations, checks, injected errors and device time |
 //! | `observe` | The pipeline that a watched call goes through, and the model of the program's objects |
 //! | `route` | The router, its fast path, and layers |
 //! | `registry` | The machine: drivers, platforms, and the user's selection |
@@ -27,6 +28,7 @@ mod sys;
 mod route;
 mod entry;
 mod observe;
+mod observers;
 
 use clmux_api as api;
 use clmux_config::{discovery, pattern, settings, text, verdict};

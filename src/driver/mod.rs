@@ -160,7 +160,7 @@ impl Driver {
 
     /// Whether any driver's code is on this thread's stack.
     pub fn is_on_stack() -> bool {
-        crate::sys::image::find_caller(&|address| Self::holding(address).is_some()).is_some()
+        crate::sys::stack::find_caller(&|address| Self::holding(address).is_some()).is_some()
     }
 
     /// The driver that a table belongs to: the one that holds it or, for a table on the heap, its first functions.

@@ -1,258 +1,273 @@
-//! The one description of a call that all observers share.
+//! One call of the program's, as safe values. This is where its raw arguments are read.
 //!
-//! A `Call` is made from a program's arguments, and that is the promise behind every read here: an input
-//! is readable as its row describes it, and an output is once the call has succeeded.
+//! People trace because their arguments are wrong, and a driver may reject a pointer without following it. Nothing is
+//! therefore read here before the kernel has said that it can be.
 
-use super::objects;
-use super::plan::{Plan, positions};
-use super::record::Record;
-use crate::api::{
-    Args, Count, Function, Kind, MAX_PARAMS, Object, Param, Shape, Type, constants::*, query, shape_of,
-};
+use super::changes::{Answer, Changes};
+use super::model::{self, Known};
+use super::plan::Plan;
+use super::thread::Thread;
+use crate::api::{Args, Arguments, Extent, Function, Kind, Object, Param, Type, constants::*, properties};
 use crate::driver::Platform;
+use crate::registry::machine;
+use crate::sys::memory::PAGE;
+use std::cell::{Cell, OnceCell};
 
-/// Why an observer answered in the driver's place.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Intervention {
-    Refused,
-    Injected,
-}
-
-/// Values of one type in memory.
-#[derive(Clone, Copy)]
-pub struct Array {
-    pub element: Type,
-    pub address: usize,
-    pub count: usize,
-}
-
-impl Array {
-    /// As many as fit into `size` bytes.
-    pub fn within(element: Type, address: usize, size: usize) -> Self {
-        Self { element, address, count: size.checked_div(element.size()).unwrap_or(0) }
-    }
-
-    #[inline(always)]
-    pub fn values(self) -> impl ExactSizeIterator<Item = u64> {
-        let stride = self.element.size();
-        // SAFETY: see the top of this file.
-        (0..if self.address == 0 { 0 } else { self.count })
-            .map(move |index| unsafe { self.element.read(self.address + index * stride) })
-    }
-}
-
-/// One entry of a property list.
-pub struct Property {
-    pub key: u64,
-    /// Its value, or the values of a list within the list, each as wide as the list's words.
-    pub values: Array,
-    pub shape: Shape,
-}
-
-/// The entries of the property list that starts `words`, as far as they lie within it.
-pub fn properties(words: Array) -> impl Iterator<Item = Property> {
-    let size = words.element.size();
-    let rest = move |from: usize| Array {
-        address: words.address + from * size,
-        count: words.count.saturating_sub(from),
-        ..words
-    };
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        let key = rest(at).values().next().filter(|key| *key != 0)?;
-        let (shape, mut values) = (shape_of(key), rest(at + 1));
-        let end = if key == u64::from(CL_DEVICE_PARTITION_BY_NAMES_EXT) { u64::MAX } else { 0 };
-        let is_list = matches!(shape, Shape::Many(_));
-        values.count = if is_list {
-            values.values().take_while(|value| *value != end).count()
-        } else {
-            values.count.min(1)
-        };
-        at += 1 + values.count + usize::from(is_list);
-        Some(Property { key, values, shape })
-    })
-}
-
-/// The words of a property list whose end is only marked in it. No valid list is this long.
-pub fn property_words(word: Type, address: u64) -> Array {
-    Array { element: word, address: address as usize, count: if address == 0 { 0 } else { 4096 } }
-}
-
-/// Where a handle was found among a call's inputs.
-#[derive(Clone, Copy)]
-pub struct Use {
-    pub at: usize,
-    /// `None` for a kernel's argument, which may be any object or none.
-    pub object: Option<Object>,
-    pub handle: usize,
-}
+/// No valid property list has this many words.
+const MAX_PROPERTIES: usize = 4096;
 
 pub struct Call<'a> {
-    pub function: Function,
-    pub plan: &'static Plan,
-    /// As the program gave them.
-    pub args: &'a Args,
-    /// The address of a word that takes an output which we need and the program does not, or zero. The plan says which.
-    pub spare: u64,
-    /// One more argument that the driver gets in place of the program's, with its position.
-    pub swap: Option<(usize, u64)>,
-    /// The return address in the program, or zero if only unwinding can tell.
-    pub caller: usize,
-    /// The first object among the arguments.
-    pub subject: Option<&'static Record>,
-    pub platform: Option<&'static Platform>,
-    pub intervention: Option<Intervention>,
-    pub result: usize,
-    pub status: i32,
+    pub(super) function: Function,
+    pub(super) args: &'a Args,
+    pub(super) plan: &'static Plan,
+    pub thread: &'a Thread,
+    pub(super) changes: Option<Box<Changes>>,
+    subject: OnceCell<Option<Known>>,
+    entered: Cell<u64>,
+    /// When the driver got the call and when it gave it back, if an observer needs the times.
+    pub time: (u64, u64),
+    pub(super) has_returned: bool,
+    pub(super) result: usize,
+    pub(super) status: i32,
+    /// The size of the answer, or the length of the list that was found.
+    pub(super) length: usize,
 }
 
 impl<'a> Call<'a> {
-    #[inline(always)]
-    pub fn new(function: Function, args: &'a Args, caller: usize) -> Self {
-        let plan = Plan::of(function);
+    /// # Safety
+    /// `args` are a program's arguments to `function`, whose plan is `plan`, and that call is in flight on `thread` for
+    /// as long as this lives. The program does not change or free what it has passed meanwhile, and its outputs can be
+    /// written. It releases no object that it does not hold.
+    #[inline]
+    pub(super) unsafe fn new(
+        function: Function,
+        plan: &'static Plan,
+        args: &'a Args,
+        thread: &'a Thread,
+    ) -> Self {
         Self {
             function,
-            plan,
             args,
-            spare: 0,
-            swap: None,
-            caller,
-            subject: None,
-            platform: None,
-            intervention: None,
+            plan,
+            thread,
+            changes: None,
+            subject: OnceCell::new(),
+            entered: Cell::new(0),
+            time: (0, 0),
+            has_returned: false,
             result: 0,
             status: CL_SUCCESS,
+            length: 0,
         }
     }
 
-    #[inline(always)]
-    pub fn kind(&self, at: usize) -> Kind {
-        self.function.row().params[at].kind
+    #[inline]
+    pub fn plan(&self) -> &'static Plan {
+        self.plan
     }
 
-    #[inline(always)]
-    pub fn arg(&self, param: Param) -> Option<u64> {
-        self.function.position(param).map(|at| self.args[at])
+    /// When the call entered the observers, on the monotonic clock.
+    #[inline]
+    pub fn entered(&self) -> u64 {
+        if self.entered.get() == 0 {
+            self.entered.set(self.thread.clock.now());
+        }
+        self.entered.get()
     }
 
-    /// An argument as the driver gets it.
-    #[inline(always)]
-    pub fn passed(&self, at: usize) -> u64 {
-        match self.swap {
-            Some((swapped, word)) if swapped == at => word,
-            _ if self.spare != 0 && at == self.plan.spare_position() => self.spare,
-            _ => self.args[at],
+    /// Whether an observer has answered in the driver's place.
+    #[inline]
+    pub fn is_answered(&self) -> bool {
+        self.changes.as_ref().is_some_and(|changes| changes.answer.is_some())
+    }
+
+    /// `refused` or `injected`, if that is why the driver does not see the call.
+    #[inline]
+    pub fn mark(&self) -> Option<&'static str> {
+        match self.changes.as_ref()?.answer {
+            Some(Answer::Refused(_)) => Some("refused"),
+            Some(Answer::Injected(_)) => Some("injected"),
+            _ => None,
         }
     }
 
-    /// Runs `forward` on the arguments as the driver gets them.
-    #[inline(always)]
-    pub fn with_passed(&self, forward: &dyn Fn(&Args) -> usize) -> usize {
-        if self.spare == 0 && self.swap.is_none() { forward(self.args) } else { self.with_changed(forward) }
+    /// Whether it is a command that has been told to block.
+    #[inline]
+    pub fn is_blocking(&self) -> bool {
+        self.plan.blocking.is_some_and(|at| self.args[at] as u32 != 0)
     }
 
-    #[inline(never)]
-    fn with_changed(&self, forward: &dyn Fn(&Args) -> usize) -> usize {
-        let mut passed = [0; MAX_PARAMS];
-        let passed = &mut passed[..self.args.len()];
-        passed.iter_mut().enumerate().for_each(|(at, word)| *word = self.passed(at));
-        forward(passed)
-    }
-
-    /// Notes what the call returned.
-    #[inline(always)]
-    pub fn returned(&mut self, result: usize) {
-        self.result = result;
-        // SAFETY: the call has returned.
-        self.status = unsafe { self.plan.status(result, |at| self.passed(at)) }.unwrap_or(self.status);
-    }
-
-    /// Whether it failed, also where there is no status to say so.
-    #[inline(always)]
-    pub fn has_failed(&self) -> bool {
-        self.status != CL_SUCCESS
-            || (self.result == 0 && matches!(self.function, Function::clSVMAlloc | Function::clSVMAllocARM))
-    }
-
-    /// The single output at this position.
-    #[inline(always)]
-    pub fn output(&self, at: usize, element: Type) -> Option<u64> {
-        Array { element, address: self.passed(at) as usize, count: 1 }.values().next()
-    }
-
-    /// The list at this position, if its length is believable.
-    #[inline(always)]
-    pub fn list(&self, at: usize, element: Type, count: Count) -> Option<Array> {
-        count.of(self.args).map(|count| Array { element, address: self.args[at] as usize, count })
-    }
-
-    /// What a successful call wrote to the list at this position.
-    pub fn found(&self, at: usize, element: Type) -> Array {
-        let count = self.output(at + 1, Type::Uint).unwrap_or(0).min(Type::Uint.narrow(self.args[at - 1]));
-        Array { element, address: self.args[at] as usize, count: count as usize }
-    }
-
-    /// The shape and the size of the answer that a successful query wrote to this position.
-    pub fn answer(&self, at: usize, name_at: u8) -> (Shape, usize) {
-        let size = self.output(at + 1, Type::Size).unwrap_or(0).min(self.args[at - 1]);
-        (shape_of(Type::Uint.narrow(self.args[usize::from(name_at)])), size as usize)
-    }
-
-    /// Visits each handle in the inputs, until `visit` gives something.
-    pub fn find_input<T>(&self, mut visit: impl FnMut(Use) -> Option<T>) -> Option<T> {
-        let mut found = None;
-        self.any_input(&mut |used| {
-            found = visit(used);
-            found.is_some()
-        });
-        found
-    }
-
-    fn any_input(&self, visit: &mut dyn FnMut(Use) -> bool) -> bool {
-        positions(self.plan.handles).filter(|at| self.args[*at] != 0).any(|at| {
-            let address = self.args[at] as usize;
-            let mut each = |object, array: Array| {
-                array.values().any(|handle| handle != 0 && visit(Use { at, object, handle: handle as usize }))
-            };
-            let one = |address| Array { element: Type::Pointer, address, count: 1 };
-            match self.kind(at) {
-                Kind::Value(Type::Handle(object)) => visit(Use { at, object: Some(object), handle: address }),
-                Kind::Bytes => self.args[at - 1] == size_of::<usize>() as u64 && each(None, one(address)),
-                Kind::List(Type::Handle(object), count) => {
-                    self.list(at, Type::Pointer, count).is_some_and(|list| each(Some(object), list))
-                }
-                Kind::Ref(Type::Struct(layout)) => layout
-                    .members()
-                    .last()
-                    .is_some_and(|(.., offset)| each(Some(Object::Mem), one(address + offset))),
-                Kind::Properties(word) => properties(property_words(word, self.args[at])).any(|property| {
-                    let (Shape::One(element) | Shape::Many(element)) = property.shape else { return false };
-                    element == Type::Handle(Object::Device) && each(Some(Object::Device), property.values)
-                }),
-                _ => false,
-            }
+    /// The object that decides the call's driver.
+    #[inline]
+    pub fn subject(&self) -> Option<Known> {
+        *self.subject.get_or_init(|| match (self.plan.subject, self.args.first()) {
+            (Some(object), Some(&handle)) if handle != 0 => model::meet(self.thread, handle as usize, object),
+            _ => self.subject_elsewhere(),
         })
     }
 
-    /// The record of the handle in the parameter with this name.
-    #[inline(always)]
-    pub fn record(&self, param: Param) -> Option<&'static Record> {
-        objects::find(self.arg(param)? as usize)
+    fn subject_elsewhere(&self) -> Option<Known> {
+        let platform = match self.function {
+            Function::clCreateContextFromType | Function::clGetGLContextInfoKHR => {
+                let named = properties(Type::Size, self.bytes(0, usize::MAX).unwrap_or_default())
+                    .find(|property| property.key == CL_CONTEXT_PLATFORM.into());
+                match named.and_then(|named| Type::Size.values(named.values).next()) {
+                    Some(handle) => machine().platform(handle as usize),
+                    None => machine().default,
+                }
+            }
+            _ if self.plan.subject == Some(Object::Platform) => machine().default,
+            _ if self.plan.subject.is_some() => None,
+            _ => {
+                let meet = |object: Option<Object>, handle| Some(model::meet(self.thread, handle, object?));
+                return self.plan.handles_in.iter().find_map(|at| self.find_handle(*at, meet))?;
+            }
+        };
+        model::meet(self.thread, platform?.handle, Object::Platform)
+    }
+
+    #[inline]
+    pub fn platform(&self) -> Option<&'static Platform> {
+        self.subject().map(|subject| subject.platform)
+    }
+
+    /// What the model knows of the handle in the parameter with this name.
+    pub fn known(&self, param: Param) -> Option<Known> {
+        model::find(self.thread, self.get(param)? as usize)
+    }
+
+    /// How many bytes a successful command reads, writes, copies, fills or maps.
+    #[inline]
+    pub fn bytes_moved(&self) -> u64 {
+        if self.plan.moves_data && !self.has_failed() { self.size_of_transfer().unwrap_or(0) } else { 0 }
+    }
+
+    fn size_of_transfer(&self) -> Option<u64> {
+        self.get(Param::size).or_else(|| {
+            let which = [Param::image, Param::src_image, Param::dst_image]
+                .into_iter()
+                .find(|param| self.get(*param).is_some());
+            let pixel = which.map_or(Some(1), |which| self.live(which)?.number(CL_IMAGE_ELEMENT_SIZE))?;
+            Some(self.list(Param::region)?.into_iter().fold(pixel, u64::saturating_mul))
+        })
+    }
+
+    #[inline]
+    pub(super) fn memory(&self, address: u64, length: usize) -> Option<&[u8]> {
+        let address = address as usize;
+        (address != 0 && self.thread.can_read(address, length))
+            // SAFETY: the bytes are readable, and the promise made to `new` keeps them as they are.
+            .then(|| unsafe { std::slice::from_raw_parts(address as *const u8, length) })
+    }
+
+    /// The bytes from `address` on, up to where `end` finds that they stop. No page is read that is not needed.
+    fn until(&self, address: u64, limit: usize, end: impl Fn(&[u8]) -> Option<usize>) -> Option<&[u8]> {
+        let mut length = 0usize;
+        loop {
+            length = limit.min(length + PAGE - (address as usize).wrapping_add(length) % PAGE);
+            let bytes = self.memory(address, length)?;
+            if let Some(end) = end(bytes).or((length == limit).then_some(limit)) {
+                return Some(&bytes[..end]);
+            }
+        }
+    }
+
+    /// How many bytes lie behind the pointer at this position, where its row gives a number.
+    #[inline]
+    fn length_at(&self, at: usize) -> Option<usize> {
+        let (args, kind) = (self.args, self.kind(at));
+        let count = |at: usize| args[at] as u32 as usize;
+        // An invalid binary's status is the one output that comes with an error.
+        let is_written = self.status == CL_SUCCESS
+            || (self.status == CL_INVALID_BINARY && matches!(kind, Kind::OutList(Type::Status, _)));
+        if kind.is_output() && !(self.has_returned && is_written && self.mark().is_none()) {
+            return None;
+        }
+        match kind {
+            Kind::List(Type::Size, crate::api::Count::Fixed(3)) if self.is_origin_with_level(at) => {
+                Some(4 * Type::Size.size())
+            }
+            Kind::Ref(element) | Kind::Out(element) => Some(element.size()),
+            Kind::List(element, count) | Kind::OutList(element, count) => {
+                count.of(args)?.checked_mul(element.size())
+            }
+            Kind::Found(element) => self.length.min(count(at - 1)).checked_mul(element.size()),
+            Kind::Answer(_) => Some(self.length.min(args[at - 1] as usize)),
+            Kind::Bytes | Kind::Setting(_) => Some(args[at - 1] as usize),
+            Kind::Sources => count(at - 1).checked_mul(Type::Pointer.size()),
+            Kind::Binaries(number) => count(number.into()).checked_mul(Type::Pointer.size()),
+            Kind::Data(Extent::Length(length)) => Some(args[usize::from(length)] as usize),
+            _ => None,
+        }
+    }
+
+    /// The origin in a mipmapped 3D image or 2D array has the level as its fourth number.
+    fn is_origin_with_level(&self, at: usize) -> bool {
+        let which = match self.function.row().params[at].name {
+            Param::origin => Param::image,
+            Param::src_origin => Param::src_image,
+            Param::dst_origin => Param::dst_image,
+            _ => return false,
+        };
+        self.known(which).is_some_and(|image| image.has_level_in_fourth_place)
     }
 }
 
-/// A query that an observer makes for itself. `before` are its arguments up to `param_name`.
-pub fn ask<const N: usize>(function: Function, before: [u64; N]) -> impl Fn([u64; 3]) -> usize {
-    move |rest| {
-        let mut args = [0; MAX_PARAMS];
-        args[..N].copy_from_slice(&before);
-        args[N..N + 3].copy_from_slice(&rest);
-        // SAFETY: callers pass objects that the program has just used or made, and `query` passes valid buffers.
-        unsafe { function.invoke(crate::route::below(function), &args[..N + 3]) }
+impl Arguments for Call<'_> {
+    #[inline]
+    fn function(&self) -> Function {
+        self.function
     }
-}
 
-/// The handles that an object lists under `name`.
-pub fn ask_handles(function: Function, object: usize, name: u32) -> Vec<usize> {
-    query::words(&query::bytes(ask(function, [object as u64, name.into()])).unwrap_or_default()).collect()
+    #[inline]
+    fn words(&self) -> &[u64] {
+        self.args
+    }
+
+    #[inline]
+    fn bytes(&self, at: usize, limit: usize) -> Option<&[u8]> {
+        match self.kind(at) {
+            Kind::Value(Type::String) => self.string_at(self.args[at], limit),
+            Kind::Properties(word) => {
+                self.until(self.args[at], limit.min(MAX_PROPERTIES * word.size()), |bytes| {
+                    let end =
+                        properties(word, bytes).map(|property| property.size).sum::<usize>() + word.size();
+                    (end <= bytes.len()).then_some(end)
+                })
+            }
+            _ => self.memory(self.args[at], self.length_at(at)?.min(limit)),
+        }
+    }
+
+    fn item(&self, at: usize, index: usize, limit: usize) -> Option<&[u8]> {
+        let nth = |at| Type::Pointer.values(self.bytes(at, (index + 1) * Type::Pointer.size())?).nth(index);
+        let length = match self.kind(at) {
+            Kind::Sources if self.args[at + 1] != 0 => Some(nth(at + 1)?).filter(|length| *length != 0),
+            Kind::Binaries(_) => Some(nth(at - 1)?),
+            Kind::Sources | Kind::List(Type::String, _) => None,
+            _ => return None,
+        };
+        length.map_or_else(
+            || self.string_at(nth(at)?, limit),
+            |length| self.memory(nth(at)?, limit.min(length as usize)),
+        )
+    }
+
+    fn string_at(&self, address: u64, limit: usize) -> Option<&[u8]> {
+        let searched = Cell::new(0);
+        self.until(address, limit, |bytes| {
+            let from = searched.replace(bytes.len());
+            crate::sys::memory::find_nul(&bytes[from..]).map(|at| from + at)
+        })
+    }
+
+    #[inline]
+    fn result(&self) -> u64 {
+        self.result as u64
+    }
+
+    #[inline]
+    fn status(&self) -> i32 {
+        self.status
+    }
 }

@@ -5,10 +5,9 @@ use crate::discovery::Source;
 use crate::text::{Json, list};
 use crate::verdict::Verdict;
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 
 fn string(text: &(impl AsRef<OsStr> + ?Sized)) -> String {
-    Json(text.as_ref().as_bytes()).to_string()
+    Json(text.as_ref().as_encoded_bytes()).to_string()
 }
 
 fn optional(text: Option<impl AsRef<OsStr>>) -> String {

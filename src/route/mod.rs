@@ -18,7 +18,6 @@ use crate::registry::machine;
 use crate::verdict::Verdict;
 use std::sync::atomic::{AtomicUsize, Ordering::*};
 
-pub use contexts::named_platform;
 pub use layers::end as end_layers;
 
 static BELOW: [AtomicUsize; EXPORTS] = [const { AtomicUsize::new(0) }; EXPORTS];

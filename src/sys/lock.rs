@@ -1,35 +1,38 @@
-//! A lock for short work in the observers.
+//! A lock for short work in the observers. It is never held while a driver's or the program's code runs.
 //!
-//! Unlike `std`'s, it notices when its own holder asks again, as a signal handler that calls `exit` or
-//! OpenCL would, and it can be held across `fork`.
+//! Unlike `std`'s, it notices when its own holder asks again, as a signal handler that calls `exit` would, and when
+//! its holder was left behind by `fork`.
 
-use super::sanitizer;
+use super::{allocator, fork, sanitizer};
 use std::cell::UnsafeCell;
-use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicUsize, Ordering::*};
+use std::sync::atomic::{AtomicU64, Ordering::*};
 use std::time::Duration;
 
-#[repr(align(64))]
+/// A holder is a process's generation, above this many bits of a thread's number.
+const THREAD_BITS: u32 = 48;
+
+#[derive(Default)]
 pub struct Lock<T> {
-    holder: AtomicUsize,
+    holder: AtomicU64,
     value: UnsafeCell<T>,
 }
 
 // SAFETY: only the holder reaches the value.
 unsafe impl<T: Send> Sync for Lock<T> {}
 
-pub struct Guard<'a, T>(&'a Lock<T>);
+struct Guard<'a>(&'a AtomicU64);
 
-/// A number for this thread that stays the same in a forked child.
-#[inline]
-fn me() -> usize {
-    // SAFETY: `pthread_self` has no preconditions.
-    unsafe { libc::pthread_self() as usize }
+impl Drop for Guard<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        sanitizer::release(self.0);
+        self.0.store(0, Release);
+    }
 }
 
 /// Waits a little, and longer as `attempt` grows. Even the first wait is some calls long: the lock and
 /// what it guards then stay with one core for a while, which is quicker than taking strict turns.
-pub fn back_off(attempt: u32) {
+fn back_off(attempt: u32) {
     match attempt {
         0..8 => (0..100).for_each(|_| std::hint::spin_loop()),
         8..40 => std::thread::yield_now(),
@@ -40,81 +43,47 @@ pub fn back_off(attempt: u32) {
     }
 }
 
-impl<T> Lock<T> {
+impl<T: Default> Lock<T> {
     pub const fn new(value: T) -> Self {
-        Self { holder: AtomicUsize::new(0), value: UnsafeCell::new(value) }
+        Self { holder: AtomicU64::new(0), value: UnsafeCell::new(value) }
     }
 
-    /// `None` if this thread holds the lock already.
+    /// Runs `work` on the value, unless this thread holds the lock already.
     #[inline]
-    pub fn lock(&self) -> Option<Guard<'_, T>> {
-        let me = me();
+    pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+        let me = u64::from(fork::generation()) << THREAD_BITS
+            | super::thread_token() as u64 & ((1 << THREAD_BITS) - 1);
         if self.holder.compare_exchange(0, me, Acquire, Relaxed).is_err() && !self.wait(me) {
             return None;
         }
-        sanitizer::acquire(self);
-        Some(Guard(self))
+        sanitizer::acquire(&self.holder);
+        let _guard = Guard(&self.holder);
+        // SAFETY: this thread is the holder, and has no other reference to the value.
+        Some(work(unsafe { &mut *self.value.get() }))
     }
 
     #[cold]
-    fn wait(&self, me: usize) -> bool {
-        let mut attempt = 0u32;
-        while self.holder.load(Relaxed) != me {
-            back_off(attempt);
-            if self.holder.load(Relaxed) == 0 && self.holder.compare_exchange(0, me, Acquire, Relaxed).is_ok()
+    fn wait(&self, me: u64) -> bool {
+        // A signal handler may have interrupted the thread that the holder is waiting for.
+        const PATIENCE_IN_A_HANDLER: u32 = 300;
+        for attempt in (0..u32::MAX).chain(std::iter::repeat(u32::MAX)) {
+            let holder = self.holder.load(Relaxed);
+            if holder == me || (attempt > PATIENCE_IN_A_HANDLER && allocator::is_in_handler()) {
+                break;
+            }
+            let is_orphaned = holder != 0 && holder >> THREAD_BITS != me >> THREAD_BITS;
+            if (holder == 0 || is_orphaned)
+                && self.holder.compare_exchange(holder, me, Acquire, Relaxed).is_ok()
             {
+                if is_orphaned {
+                    // SAFETY: the holder exists only in the parent. It may have left the value half-changed, so the
+                    // value is not dropped.
+                    unsafe { self.value.get().write(T::default()) };
+                }
                 return true;
             }
-            attempt = attempt.saturating_add(1);
+            back_off(attempt);
         }
         false
-    }
-
-    /// Takes the lock before `fork`, so that the child gets the value in one piece.
-    pub fn hold(&self) {
-        std::mem::forget(self.lock());
-    }
-
-    /// Ends `hold`, in the parent and in the child.
-    pub fn let_go(&self) {
-        if self.holder.load(Relaxed) == me() {
-            drop(Guard(self));
-        }
-    }
-
-    /// Starts afresh in a forked child. The old value may be half-changed, so it is not dropped.
-    ///
-    /// # Safety
-    /// No other thread exists, and this one has no guard.
-    pub unsafe fn reset(&self, value: T)
-    where
-        T: 'static,
-    {
-        // SAFETY: the caller's promise.
-        super::published::keep(unsafe { self.value.get().replace(value) });
-        self.holder.store(0, Release);
-    }
-}
-
-impl<T> Deref for Guard<'_, T> {
-    type Target = T;
-    fn deref(&self) -> &T {
-        // SAFETY: this guard is the only one.
-        unsafe { &*self.0.value.get() }
-    }
-}
-
-impl<T> DerefMut for Guard<'_, T> {
-    fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: this guard is the only one.
-        unsafe { &mut *self.0.value.get() }
-    }
-}
-
-impl<T> Drop for Guard<'_, T> {
-    #[inline]
-    fn drop(&mut self) {
-        sanitizer::release(self.0);
-        self.0.holder.store(0, Release);
     }
 }

@@ -23,9 +23,10 @@ impl<T: Sync> Published<T> {
     }
 
     /// The value, which is `first` if there was none. Unlike `OnceLock` it never waits, so a `fork` cannot leave it stuck.
-    pub fn get_or_keep(&self, first: T) -> &'static T {
+    #[inline]
+    pub fn get_or_keep(&self, first: impl FnOnce() -> T) -> &'static T {
         let value = self.get().unwrap_or_else(|| {
-            let kept = keep(first);
+            let kept = keep(first());
             super::sanitizer::release(self);
             let _ = self.0.compare_exchange(ptr::null_mut(), ptr::from_ref(kept).cast_mut(), AcqRel, Acquire);
             self.get().unwrap_or(kept)
@@ -65,15 +66,8 @@ impl<T: Sync> Chain<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &'static T> + use<T> {
-        let values = self.iter_own();
-        super::sanitizer::acquire(self);
-        values
-    }
-
-    /// The same, for the one thread that adds to the list, or for a reader that a sanitizer cannot see.
-    #[inline(always)]
-    pub fn iter_own(&self) -> impl Iterator<Item = &'static T> + use<T> {
         let mut next = self.0.get();
+        super::sanitizer::acquire(self);
         std::iter::from_fn(move || {
             next.map(|link| {
                 next = link.next.get();

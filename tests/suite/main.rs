@@ -6,7 +6,9 @@
 mod support;
 
 mod abi;
+mod architecture;
 mod check;
+mod check_certainty;
 mod clients;
 mod command_doctor;
 mod command_doctor_loader;
@@ -32,6 +34,9 @@ mod routing;
 mod selection;
 mod snapshot;
 mod stress;
+mod trace_files;
 mod trace_records;
+mod trace_signals;
 mod trace_survival;
 mod trace_views;
+mod watching;

@@ -114,3 +114,42 @@ fn an_isolated_driver_works_and_is_apart() {
         assert_eq!(outcome.ok().stderr, "");
     }
 }
+
+#[test]
+fn a_driver_that_takes_one_device_for_a_context_still_makes_one_by_type() {
+    let machine =
+        Machine::one(Mock::bare().platform("P").gpu("first").gpu("second").line("one-device-contexts"));
+    for (selection, wanted) in [("gpu", "first"), ("second,first", "second"), ("second", "second")] {
+        machine
+            .with("CLMUX_DEVICES", selection)
+            .run(|| {
+                let context = create!(clCreateContextFromType(0, CL_DEVICE_TYPE_GPU, 0, 0)).unwrap();
+                assert_eq!(
+                    context_devices(context).into_iter().map(device_name).collect::<Vec<_>>(),
+                    [wanted]
+                );
+            })
+            .ok();
+    }
+}
+
+#[test]
+fn the_gl_query_hands_out_no_hidden_device() {
+    Machine::one(Mock::bare().platform("P").gpu("first").gpu("second"))
+        .with("CLMUX_DEVICES", "second")
+        .run(|| {
+            let properties = naming(platforms()[0]);
+            let ask = |name| {
+                api::query::bytes(|[size, value, ret]| {
+                    call!(clGetGLContextInfoKHR(&properties, name, size, value, ret))
+                })
+                .unwrap()
+            };
+            assert_eq!(ask(CL_CURRENT_DEVICE_FOR_GL_CONTEXT_KHR).len(), 0);
+            assert_eq!(
+                api::query::words(&ask(CL_DEVICES_FOR_GL_CONTEXT_KHR)).map(device_name).collect::<Vec<_>>(),
+                ["second"]
+            );
+        })
+        .ok();
+}

@@ -141,8 +141,7 @@ fn the_checks_stay_exact_while_threads_reuse_addresses_and_old_objects_are_forgo
         other.release();
     });
     let stderr = outcome.ok().stderr;
-    // After its first 4,096, a thread takes its numbers in blocks of 256.
-    let buffers = 4 * (3 * BATCH + 1010).next_multiple_of(256) + 2;
+    let buffers = 4 * (3 * BATCH + 1010) + 2;
     assert_has(&stderr, &format!("leaked buffer#{buffers}, 77 bytes"));
     assert_has(&stderr, "calls refused: 1; objects leaked: 1");
 }

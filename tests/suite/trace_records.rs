@@ -407,3 +407,29 @@ fn pocls_older_command_buffers_are_decoded_and_work() {
         [&json!("command_buffer#1"), &json!("buffer#1"), &json!(256)]
     );
 }
+
+#[test]
+fn an_invalid_binarys_status_and_a_mip_level_are_shown() {
+    let args =
+        arguments(&Machine::one(Mock::new().line("on clCreateProgramWithBinary fail -42")), |session| {
+            create!(clCreateProgramWithBinary(
+                session.context,
+                1,
+                &session.device,
+                &1usize,
+                &c"x".as_ptr(),
+                &mut CL_INVALID_BINARY.clone()
+            ))
+            .unwrap_err();
+            for levels in [0, 3] {
+                let description = [CL_MEM_OBJECT_IMAGE3D as usize, 8, 8, 8, 0, 0, 0, levels, 0];
+                let image = create!(clCreateImage(session.context, 0, &[CL_RGBA, CL_FLOAT], &description, 0))
+                    .unwrap();
+                must!(clEnqueueFillImage(session.queue, image, 0, &[1usize, 1, 1, 2], &[1usize; 3], 0, 0, 0));
+            }
+        });
+    assert_eq!(
+        [&args[0]["binary_status"], &args[2]["origin"], &args[4]["origin"]],
+        [&json!(["CL_INVALID_BINARY"]), &json!([1, 1, 1]), &json!([1, 1, 1, 2])]
+    );
+}

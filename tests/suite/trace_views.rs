@@ -46,7 +46,10 @@ fn summary_counts_calls_errors_time_and_bytes_over_all_threads() {
             .find(|row| row.starts_with(&start))
             .unwrap()
     };
-    assert_eq!(row(["driver", "function"])[2..], ["calls", "errors", "total", "mean", "longest", "bytes"]);
+    assert_eq!(
+        row(["driver", "function"])[2..],
+        ["calls", "errors", "total", "mean", "longest", "bytes", "share"]
+    );
     let counts = |row: Vec<&str>| [row[2], row[3], row[10]].map(String::from);
     assert_eq!(
         [counts(row(["a", "clEnqueueReadBuffer"])), counts(row(["b", "clEnqueueReadImage"]))],
@@ -63,7 +66,6 @@ fn summary_counts_calls_errors_time_and_bytes_over_all_threads() {
     );
 }
 
-/// These two views take a shorter way through the observers than `calls` does.
 #[test]
 fn errors_and_summary_agree_with_calls_on_every_function() {
     let machine =

@@ -20,6 +20,13 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// A panic in the library is caught there, so only its message gives it away. It fails any test.
+    #[track_caller]
+    fn new(status: ExitStatus, stdout: String, stderr: String) -> Self {
+        assert_lacks(&stderr, "internal fault");
+        Self { status, stdout, stderr }
+    }
+
     #[track_caller]
     pub fn ok(self) -> Self {
         assert!(
@@ -41,7 +48,7 @@ impl Outcome {
 pub fn outcome(command: &mut Command) -> Outcome {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
-    Outcome { status: output.status, stdout: text(output.stdout), stderr: text(output.stderr) }
+    Outcome::new(output.status, text(output.stdout), text(output.stderr))
 }
 
 #[track_caller]
@@ -136,6 +143,6 @@ impl Machine {
             program();
         }));
         let text = |file| String::from_utf8(fs::read(file).unwrap()).expect("the output is text");
-        Outcome { status, stdout: text(stdout.path()), stderr: text(stderr.path()) }
+        Outcome::new(status, text(stdout.path()), text(stderr.path()))
     }
 }

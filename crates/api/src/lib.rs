@@ -11,10 +11,12 @@ pub mod constants;
 #[macro_use]
 #[rustfmt::skip]
 mod rows;
+mod arguments;
 mod names;
 pub mod query;
 mod types;
 
+pub use arguments::*;
 pub use names::*;
 pub use rows::{OLDER, SLOTS};
 pub use types::*;
@@ -113,7 +115,7 @@ macro_rules! declare_functions {
                 NAMES[self as usize].strip_suffix("_older").unwrap_or(NAMES[self as usize])
             }
 
-            pub const fn identifier(self) -> &'static str {
+            const fn identifier(self) -> &'static str {
                 [$(stringify!($name)),*][self as usize]
             }
         }

@@ -96,20 +96,25 @@ impl Type {
         if self.size() == 4 { u64::from(word as u32) } else { word }
     }
 
-    /// The value of this type at `address`. A name or a struct stands for its own address.
-    ///
-    /// # Safety
-    /// `self.size()` bytes at `address` are readable.
+    /// The numbers or handles of this type that `bytes` hold.
     #[inline(always)]
-    pub unsafe fn read(self, address: usize) -> u64 {
-        // SAFETY: the caller's promise; nothing here needs alignment.
-        unsafe {
-            match (self, self.size()) {
-                (Type::Chars | Type::Struct(_) | Type::Void, _) => address as u64,
-                (_, 1) => (address as *const u8).read().into(),
-                (_, 4) => (address as *const u32).read_unaligned().into(),
-                _ => (address as *const u64).read_unaligned(),
-            }
+    pub fn values(self, bytes: &[u8]) -> impl ExactSizeIterator<Item = u64> + Clone {
+        let size = self.size().max(1);
+        let count = if size == 8 { bytes.len() / 8 } else { bytes.len() / size };
+        (0..count).map(move |index| match bytes[index * size..][..size] {
+            [a, b, c, d, e, f, g, h] => u64::from_ne_bytes([a, b, c, d, e, f, g, h]),
+            [a, b, c, d] => u32::from_ne_bytes([a, b, c, d]).into(),
+            [byte] => byte.into(),
+            _ => 0,
+        })
+    }
+
+    /// A number or a handle as this type holds it in memory.
+    pub fn bytes_of(self, value: u64) -> Vec<u8> {
+        match self.size() {
+            1 => vec![value as u8],
+            4 => (value as u32).to_ne_bytes().into(),
+            _ => value.to_ne_bytes().into(),
         }
     }
 }
@@ -167,6 +172,12 @@ impl Layout {
             *end = offset + member.size();
             Some((name, member, offset))
         })
+    }
+
+    /// The number or the handle in one member of the struct that starts `bytes`.
+    pub fn member(self, bytes: &[u8], name: &str) -> Option<u64> {
+        let (_, member, offset) = self.members().find(|member| member.0 == name)?;
+        member.values(bytes.get(offset..)?).next()
     }
 
     /// Its size, with the padding at its end.
@@ -249,6 +260,20 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The type of the values behind a pointer, where the row alone says it.
+    pub fn element(self) -> Option<Type> {
+        use Kind::*;
+        match self {
+            Ref(element)
+            | List(element, _)
+            | Properties(element)
+            | Out(element)
+            | OutList(element, _)
+            | Found(element) => Some(element),
+            _ => None,
+        }
+    }
+
     pub const fn is_output(self) -> bool {
         matches!(self, Self::Out(_) | Self::OutList(..) | Self::Found(_) | Self::Answer(_) | Self::Errcode)
     }

@@ -5,6 +5,7 @@
 
 pub mod discovery;
 pub mod fail;
+pub mod modes;
 pub mod pattern;
 pub mod settings;
 pub mod text;

@@ -1,7 +1,7 @@
 //! Every environment variable, declared once. A test holds `docs/variables.md` to this list.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -21,14 +21,14 @@ macro_rules! settings {
 
 settings! {
     CLMUX_LOG: "off, error, warn, info or debug", "Log what the loader found, loaded and skipped, and why";
-    CLMUX_TRACE: "off, calls (or 1), errors, summary, json or timeline", "Trace calls, in this view";
+    CLMUX_TRACE: "off, or one of calls (or 1), errors, json and timeline, or summary, or such a view and summary", "Trace calls, in these views";
     CLMUX_TRACE_FILE: "a path; %p is the process id", "Append the trace to this file, not to stderr";
     CLMUX_TRACE_ONLY: "function globs and driver names, with ! to exclude", "Trace only these calls";
     CLMUX_TRACE_DEVICE: "0 or 1", "Add each command's time on the device to the trace";
     CLMUX_DRIVERS: "driver names or globs, with ! to drop", "Load only these drivers, in this order";
     CLMUX_DEVICES: "cpu, gpu, accelerator, custom, name globs or driver:index, with ! to drop", "Show only these devices, in this order";
     CLMUX_ISOLATE: "driver names or globs, each with an optional :namespace or :deep", "Open these drivers apart from the rest of the process";
-    CLMUX_CHECK: "0, 1 or strict", "Refuse misused objects and report leaks; strict also fails the process";
+    CLMUX_CHECK: "0, or a list of 1, strict and !leaks", "Refuse misused objects and report leaks; strict also fails the process";
     CLMUX_FAIL: "[driver:]function[@count]=error, such as clCreateBuffer@2=CL_OUT_OF_RESOURCES", "Make these calls fail without reaching the driver";
     OCL_ICD_VENDORS: "folders, .icd files or libraries, joined by :", "Use these in place of all default folders";
     OPENCL_VENDOR_PATH: "folders, joined by :", "Use these in place of the system's folders";
@@ -70,6 +70,24 @@ pub fn absolute_pattern(pattern: PathBuf) -> PathBuf {
     let folder = std::env::current_dir().unwrap_or_default();
     let parts: Vec<&[u8]> = folder.as_os_str().as_bytes().split(|byte| *byte == b'%').collect();
     Path::new(OsStr::from_bytes(&parts.join(&b"%%"[..]))).join(pattern)
+}
+
+/// Replaces `%p` by the process id, and `%%` by `%`.
+pub fn expand_pattern(pattern: &Path, process: u32) -> PathBuf {
+    let (mut path, mut rest) = (Vec::new(), pattern.as_os_str().as_bytes());
+    loop {
+        rest = match rest {
+            [b'%', b'p', rest @ ..] => {
+                path.extend(process.to_string().bytes());
+                rest
+            }
+            [b'%', byte @ b'%', rest @ ..] | [byte, rest @ ..] => {
+                path.push(*byte);
+                rest
+            }
+            [] => return OsString::from_vec(path).into(),
+        };
+    }
 }
 
 impl Setting {

@@ -20,20 +20,9 @@ fn is_unsafe(c: char) -> bool {
 }
 
 /// How many of the first bytes stand for themselves in every context: printable ASCII, less `"` and `\`.
+#[inline]
 pub fn plain_length(bytes: &[u8]) -> usize {
     bytes.iter().take_while(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\')).count()
-}
-
-/// The same, for eight bytes at once.
-#[inline(always)]
-pub fn plain_length_of_eight(bytes: [u8; 8]) -> usize {
-    // Each term sets the top bit of the first byte that it is true of, and of no plain one before that.
-    let (word, each) = (u64::from_le_bytes(bytes), |byte| u64::from_ne_bytes([byte; 8]));
-    // With the blank and `"` swapped, the quote lies next to the control characters.
-    let control_or_quote = (word ^ each(b' ' ^ b'"')).wrapping_sub(each(b'!'));
-    let backslash = (word ^ each(b'\\')).wrapping_sub(each(1));
-    let past_tilde = word | word.wrapping_add(each(1));
-    ((control_or_quote | backslash | past_tilde) & each(0x80)).trailing_zeros() as usize / 8
 }
 
 /// Writes `bytes`, with a call to `out` for each character or escape. Bytes that are not UTF-8 become `\xNN`.
@@ -83,24 +72,6 @@ impl fmt::Display for Json<'_> {
     }
 }
 
-/// Short text that is copied with a fixed length, which is quicker than its own.
-#[derive(Clone, Copy)]
-pub struct Snippet<const N: usize> {
-    pub bytes: [u8; N],
-    pub length: u8,
-}
-
-impl<const N: usize> Snippet<N> {
-    pub const fn new(text: &str) -> Self {
-        let (mut bytes, mut length) = ([0; N], 0);
-        while length < N && length < text.len() {
-            bytes[length] = text.as_bytes()[length];
-            length += 1;
-        }
-        Self { bytes, length: length as u8 }
-    }
-}
-
 /// Shows a time as `12.3 ms`.
 pub struct Milliseconds(pub std::time::Duration);
 
@@ -126,7 +97,7 @@ mod tests {
             bytes[at] = byte;
             let is_plain = byte.is_ascii() && Json(&[byte]).to_string().len() == 3;
             let expected = if is_plain { bytes.len() } else { at };
-            assert_eq!([plain_length(&bytes), plain_length_of_eight(bytes)], [expected; 2], "{byte} at {at}");
+            assert_eq!(plain_length(&bytes), expected, "{byte} at {at}");
         }
     }
 

@@ -15,6 +15,7 @@
 //! | `slot FUNCTION empty\|data\|global\|OTHER` | Spoil a slot of the latest platform's table |
 //! | `slots COUNT` | That table ends after so many slots, at an unreadable page |
 //! | `refuses-custom-type`, `refuses-empty-buffer`, `refuses-default` | It fails `CL_DEVICE_TYPE_CUSTOM`, a query with a buffer of size 0, or properties that do not name it |
+//! | `one-device-contexts` | Its contexts have one device each, as clvk's do |
 //! | `tables each` | Each of its objects has a table of its own |
 //! | `loud` | As a layer, print what happens |
 //!
@@ -70,6 +71,7 @@ pub struct Platform {
     pub refuses_custom: bool,
     pub refuses_empty: bool,
     pub refuses_default: bool,
+    pub has_one_device_contexts: bool,
 }
 
 #[derive(Default)]
@@ -129,6 +131,7 @@ impl Config {
             ["refuses-custom-type"] => self.platforms.last_mut()?.refuses_custom = true,
             ["refuses-empty-buffer"] => self.platforms.last_mut()?.refuses_empty = true,
             ["refuses-default"] => self.platforms.last_mut()?.refuses_default = true,
+            ["one-device-contexts"] => self.platforms.last_mut()?.has_one_device_contexts = true,
             ["tables", "each"] => self.platforms.last_mut()?.has_table_each = true,
             ["error", name, status] => {
                 self.answers()?.0.push((name.parse().ok()?, Err(status.parse().ok()?)))

@@ -83,7 +83,13 @@ impl Call<'_> {
         let flags = |value: u64| value.to_ne_bytes().to_vec();
         Ok(match kind {
             Type::Context => {
-                let devices = self.context_devices(subject)?;
+                let mut devices = self.context_devices(subject)?;
+                if subject.description.has_one_device_contexts
+                    && devices.drain(1..).count() > 0
+                    && self.function == Function::clCreateContext
+                {
+                    return Err(CL_INVALID_VALUE);
+                }
                 vec![
                     (CL_CONTEXT_NUM_DEVICES, (devices.len() as u32).to_ne_bytes().into()),
                     (CL_CONTEXT_DEVICES, words(devices)),

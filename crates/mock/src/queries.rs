@@ -63,6 +63,12 @@ pub fn answer(object: &'static Object, name: u32) -> Result<Vec<u8>, i32> {
     let of_context = |name| answer(object.nearest(Type::Context).ok_or(CL_INVALID_VALUE)?, name);
     let is_simulated = config().work == Work::Refuse;
     Ok(match (object.kind, name) {
+        (Type::Platform, CL_CURRENT_DEVICE_FOR_GL_CONTEXT_KHR | CL_DEVICES_FOR_GL_CONTEXT_KHR)
+            if !is_simulated =>
+        {
+            let count = if name == CL_DEVICES_FOR_GL_CONTEXT_KHR { usize::MAX } else { 1 };
+            object.devices().iter().take(count).flat_map(|device| word(device.handle())).collect()
+        }
         (Type::Device, CL_DEVICE_PLATFORM) => nearest(Type::Platform),
         (Type::Device, CL_DEVICE_PARENT_DEVICE) => word(0),
         (Type::Platform | Type::Device, _) => by_default(object, name).ok_or(CL_INVALID_VALUE)?,

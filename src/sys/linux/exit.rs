@@ -37,7 +37,7 @@ pub fn last(work: fn(i32)) {
 
 extern "C" fn run_last(status: i32, _: *mut c_void) {
     let _cancel = super::Uncancellable::new();
-    super::contained(|| LAST.get().map(|work| work(status)));
+    super::catch_panic(|| LAST.get().map(|work| work(status)));
 }
 
 /// The library is linked with `-z nodelete`, so this runs only at exit, never at `dlclose`.

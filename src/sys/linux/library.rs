@@ -1,6 +1,7 @@
 //! Opens libraries. None is ever closed: its threads, handlers and objects may outlive any use we know of.
 
 use super::{elf, search};
+use crate::sys::published::Chain;
 use libloading::os::unix::{self as dl, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::mem::ManuallyDrop;
@@ -84,6 +85,13 @@ pub fn global_symbol(name: &str) -> Option<usize> {
     look_up(&dl::Library::this(), name)
 }
 
+static OPENED: Chain<PathBuf> = Chain::new();
+
+/// Whether this is the file of a library that we have opened for ourselves.
+pub fn is_opened_by_us(file: &[u8]) -> bool {
+    OPENED.iter().any(|path| path.canonicalize().is_ok_and(|real| real.as_os_str().as_bytes() == file))
+}
+
 impl Library {
     pub(super) fn open_with(name: &CStr, isolation: Isolation, binding: i32) -> Result<Self, Vec<u8>> {
         let flags = binding | RTLD_LOCAL | if isolation == Isolation::Deep { libc::RTLD_DEEPBIND } else { 0 };
@@ -109,13 +117,14 @@ impl Library {
         hazard(name).map_or(Ok(()), Err)?;
         let name =
             &CString::new(unambiguous(name).as_os_str().as_bytes()).map_err(|error| error.to_string())?;
-        match Self::open_with(name, isolation, RTLD_NOW) {
+        let opened = match Self::open_with(name, isolation, RTLD_NOW) {
             Ok(library) => Ok((library, None)),
             Err(strict) if String::from_utf8_lossy(&strict).contains("undefined symbol") => {
                 Self::open_with(name, isolation, RTLD_LAZY).map(|library| (library, Some(strict)))
             }
             Err(message) => Err(message),
-        }
+        };
+        opened.inspect(|(library, _)| _ = OPENED.push(library.path()))
     }
 
     /// The address of `name` in this library or its dependencies, unless that is our own export.

@@ -2,26 +2,36 @@
 //! of the process.
 
 use super::output::{Identity, identity};
+use crate::sys::published::Chain;
 use std::fs::{File, Metadata};
 use std::io::{Error, ErrorKind, IoSlice, Result};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 
-/// Where the one mapping is, for the signal handler.
-static PLACE: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
-static WAS_CUT: AtomicBool = AtomicBool::new(false);
+/// Where a mapping is, for the signal handler. One that is not in use has no length.
+#[derive(Default)]
+struct Place {
+    address: AtomicUsize,
+    length: AtomicUsize,
+    was_cut: AtomicBool,
+}
 
-/// The longest copy that no signal can cut in two, as long as it stays within a page.
-pub const INDIVISIBLE: usize = 127;
+static PLACES: Chain<Place> = Chain::new();
+
+/// What a witness page holds for as long as the file has not been cut below it. No text has these bytes.
+const WITNESS: u64 = 0xfe00_ff01_fd02_fc03;
 
 /// A mapping reaches this far past the part that is asked for, so that it still serves when the file has grown.
 const AHEAD: u64 = 4 << 20;
 
 pub struct Mapping {
     file: Identity,
-    address: usize,
+    pages: Pages,
     range: Range<u64>,
+    /// A private copy of one page of the file. Truncation discards it, even if another process then makes the file as
+    /// long as it was, so that no fault gives the truncation away.
+    witness: Option<Pages>,
 }
 
 const EXT: u32 = 0xef53;
@@ -94,61 +104,100 @@ pub fn write_blanks(file: &File, mut offset: u64, before: &[u8], count: usize, a
     Ok(())
 }
 
-/// Cures the `SIGBUS` that follows when someone truncates the file, by putting plain memory in the
-/// mapping's place. Safe in a signal handler.
-pub fn cure(fault: usize) -> bool {
-    let [address, length] = [0, 1].map(|index| PLACE[index].load(Relaxed));
-    if !(address..address + length).contains(&fault) {
-        return false;
-    }
-    WAS_CUT.store(true, Relaxed);
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
-    // SAFETY: the range is our own mapping, which the faulting thread is writing to.
-    unsafe {
-        libc::mmap(address as *mut _, length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
-            != libc::MAP_FAILED
-    }
+/// Cures the `SIGBUS` that follows when someone truncates a file, by putting plain memory in the mapping's place.
+/// Safe in a signal handler.
+pub(super) fn cure(fault: usize) -> bool {
+    PLACES.iter().any(|place| {
+        let (address, length) = (place.address.load(Relaxed), place.length.load(Relaxed));
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+        fault.wrapping_sub(address) < length && {
+            place.was_cut.store(true, Relaxed);
+            // SAFETY: the range is our own mapping, which the faulting thread is using.
+            unsafe {
+                libc::mmap(address as *mut _, length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
+                    != libc::MAP_FAILED
+            }
+        }
+    })
 }
 
-/// Whether `cure` has acted since the mapping was made.
-#[inline]
-pub fn was_cut() -> bool {
-    WAS_CUT.load(Relaxed)
+/// Mapped pages of a file, which the signal handler knows of.
+struct Pages(&'static Place);
+
+fn page_size() -> u64 {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
 }
 
-/// In a forked child, which does not inherit the mapping.
-pub fn forget() {
-    PLACE[1].store(0, Relaxed);
-}
-
-impl Mapping {
-    /// Maps at least `range`, which the file covers. There is one mapping at a time.
-    pub fn new(file: &File, about: &Metadata, range: Range<u64>) -> Result<Self> {
-        // SAFETY: `sysconf` has no preconditions.
-        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
-        let range = range.start / page * page..range.end + AHEAD;
-        let length = (range.end - range.start) as usize;
-        let (protection, offset) = (libc::PROT_READ | libc::PROT_WRITE, range.start as libc::off64_t);
-        // SAFETY: this makes a new mapping, and advises only about that.
+impl Pages {
+    fn new(file: &File, range: &Range<u64>, flags: i32) -> Result<Self> {
+        let (length, protection) = ((range.end - range.start) as usize, libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: this makes a new mapping.
         let address = unsafe {
-            let address = libc::mmap64(
+            libc::mmap64(
                 std::ptr::null_mut(),
                 length,
                 protection,
-                libc::MAP_SHARED,
+                flags,
                 file.as_raw_fd(),
-                offset,
-            );
-            if address == libc::MAP_FAILED {
-                return Err(Error::last_os_error());
-            }
-            libc::madvise(address, length, libc::MADV_DONTFORK);
-            address as usize
+                range.start as i64,
+            )
         };
-        PLACE[0].store(address, Relaxed);
-        PLACE[1].store(length, Relaxed);
-        WAS_CUT.store(false, Relaxed);
-        Ok(Self { file: identity(about), address, range })
+        if address == libc::MAP_FAILED {
+            return Err(Error::last_os_error());
+        }
+        let claim =
+            |place: &&Place| place.address.compare_exchange(0, address as usize, Relaxed, Relaxed).is_ok();
+        let place = PLACES
+            .iter()
+            .find(claim)
+            .unwrap_or_else(|| PLACES.push(Place { address: (address as usize).into(), ..Place::default() }));
+        place.was_cut.store(false, Relaxed);
+        place.length.store(length, Relaxed);
+        Ok(Self(place))
+    }
+
+    #[inline]
+    fn start(&self) -> *mut u8 {
+        self.0.address.load(Relaxed) as *mut u8
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and nothing refers into it.
+        unsafe { libc::munmap(self.start().cast(), self.0.length.swap(0, Relaxed)) };
+        self.0.address.store(0, Release);
+    }
+}
+
+impl Mapping {
+    /// Maps at least `range`, which the file covers.
+    pub fn new(file: &File, about: &Metadata, range: Range<u64>) -> Result<Self> {
+        let range = range.start / page_size() * page_size()..range.end + AHEAD;
+        Ok(Self {
+            file: identity(about),
+            pages: Pages::new(file, &range, libc::MAP_SHARED)?,
+            range,
+            witness: None,
+        })
+    }
+
+    /// From now on, `was_cut` also notices a truncation below this place within the file.
+    pub fn guard(&mut self, file: &File, offset: u64) -> Result<()> {
+        let start = offset / page_size() * page_size();
+        let witness =
+            self.witness.insert(Pages::new(file, &(start..start + page_size()), libc::MAP_PRIVATE)?);
+        // SAFETY: the page is a private mapping of ours.
+        unsafe { witness.start().cast::<u64>().write_volatile(WITNESS) };
+        Ok(())
+    }
+
+    #[inline]
+    pub fn was_cut(&self) -> bool {
+        // SAFETY: as in `guard`.
+        let is_gone = |witness: &Pages| unsafe { witness.start().cast::<u64>().read_volatile() } != WITNESS || witness.0.was_cut.load(Relaxed);
+        self.witness.as_ref().is_some_and(is_gone) || self.pages.0.was_cut.load(Relaxed)
     }
 
     /// Sets disk space aside for all of it. ext4 otherwise does that block by block, for a seventh of a record's time.
@@ -161,22 +210,23 @@ impl Mapping {
         }
     }
 
-    /// Whether it maps this part of this file.
-    pub fn serves(&self, about: &Metadata, range: &Range<u64>) -> bool {
+    pub fn is_of(&self, about: &Metadata) -> bool {
         self.file == identity(about)
-            && self.range.start <= range.start
-            && range.end <= self.range.end
-            && !was_cut()
     }
 
-    /// Copies `bytes` to this place within the file, if the mapping covers it. With `at_once`, up to
-    /// `INDIVISIBLE` bytes are copied by one instruction on x86-64.
+    /// Whether it maps this part of this file.
+    pub fn serves(&self, about: &Metadata, range: &Range<u64>) -> bool {
+        self.is_of(about) && self.range.start <= range.start && range.end <= self.range.end && !self.was_cut()
+    }
+
+    /// Copies `bytes` to this place within the file, if the mapping covers it. With `at_once`, it
+    /// is copied by one instruction on x86-64.
     #[inline(always)]
     pub fn put(&mut self, offset: u64, bytes: &[u8], at_once: bool) -> bool {
         if offset < self.range.start || offset + bytes.len() as u64 > self.range.end {
             return false;
         }
-        let target = (self.address + (offset - self.range.start) as usize) as *mut u8;
+        let target = self.pages.start().wrapping_add((offset - self.range.start) as usize);
         // SAFETY: the target lies in the mapping, which `bytes` does not.
         unsafe {
             #[cfg(target_arch = "x86_64")]
@@ -188,13 +238,5 @@ impl Mapping {
             target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
         }
         true
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        forget();
-        // SAFETY: the mapping is ours, and nothing refers into it.
-        unsafe { libc::munmap(self.address as *mut _, (self.range.end - self.range.start) as usize) };
     }
 }

@@ -1,7 +1,6 @@
 //! Reads words of foreign memory, and asks whether an address can be read or run without a fault.
 
 use super::image::Image;
-use std::io::{BufRead, BufReader};
 
 /// Nothing is mapped below this address, so a smaller handle is NULL or a number.
 pub const LOWEST_ADDRESS: usize = 4096;
@@ -9,7 +8,8 @@ pub const LOWEST_ADDRESS: usize = 4096;
 /// The smallest page size. Two addresses in one such block are readable together.
 pub const PAGE: usize = 4096;
 
-fn is_readable(address: usize) -> bool {
+/// Costs a system call.
+pub fn is_readable(address: usize) -> bool {
     // A requeue of no waiters only compares the word, and fails with EFAULT if it cannot be read.
     // Every sandbox and emulator allows `futex`.
     let (word, other) = (address & !3, 0u32);
@@ -18,6 +18,20 @@ fn is_readable(address: usize) -> bool {
     let result =
         unsafe { libc::syscall(libc::SYS_futex, word, operation, 0usize, 0usize, &raw const other, 0usize) };
     result == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+}
+
+/// Zeroed memory straight from the kernel, or NULL. Safe in a signal handler.
+pub fn new_pages(size: usize) -> *mut u8 {
+    let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: this makes a new mapping.
+    let pages = unsafe { libc::mmap(std::ptr::null_mut(), size, protection, flags, -1, 0) };
+    if pages == libc::MAP_FAILED { std::ptr::null_mut() } else { pages.cast() }
+}
+
+/// Where the first NUL is. Unlike a search in Rust, this looks at no byte after it as far as valgrind can tell.
+pub fn find_nul(bytes: &[u8]) -> Option<usize> {
+    // SAFETY: no more is read than the slice has.
+    Some(unsafe { libc::strnlen(bytes.as_ptr().cast(), bytes.len()) }).filter(|at| *at < bytes.len())
 }
 
 /// An object's table, or a list's first item.
@@ -44,21 +58,10 @@ pub fn read_word(address: usize) -> Option<usize> {
 ///
 /// The kernel is asked before the dynamic linker, whose lock a forked child may have inherited shut.
 pub fn may_be_code(address: usize) -> bool {
-    let _cancel = super::Uncancellable::new();
-    let Ok(maps) = std::fs::File::open("/proc/self/maps") else {
-        return Image::holding(address)
-            .map_or_else(|| is_readable(address), |image| image.has_code_at(address));
-    };
-    let is_code_there = |line: &[u8]| {
-        let line = String::from_utf8_lossy(line);
-        let (start, rest) = line.split_once('-')?;
-        let (end, permissions) = rest.split_once(' ')?;
-        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-        range.contains(&address).then(|| permissions.as_bytes().get(2) == Some(&b'x'))
-    };
-    BufReader::new(maps)
-        .split(b'\n')
-        .map_while(Result::ok)
-        .find_map(|line| is_code_there(&line))
-        .unwrap_or(false)
+    match &super::stack::code()[..] {
+        [] => {
+            Image::holding(address).map_or_else(|| is_readable(address), |image| image.has_code_at(address))
+        }
+        code => code.iter().any(|code| code.range.contains(&address)),
+    }
 }

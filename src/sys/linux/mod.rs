@@ -5,6 +5,7 @@ pub mod clock;
 pub mod dry_run;
 pub mod elf;
 pub mod exit;
+pub mod fork;
 pub mod image;
 pub mod library;
 pub mod mapping;
@@ -13,6 +14,7 @@ pub mod output;
 pub mod sanitizer;
 pub mod search;
 pub mod signals;
+pub mod stack;
 
 use std::panic::{self, AssertUnwindSafe};
 
@@ -44,14 +46,30 @@ pub fn thread_name() -> Vec<u8> {
     crate::api::query::until_nul(&name).into()
 }
 
-/// Runs these around every `fork`.
-pub fn around_fork(
-    before: unsafe extern "C" fn(),
-    in_parent: unsafe extern "C" fn(),
-    in_child: unsafe extern "C" fn(),
-) {
-    // SAFETY: the functions are this library's, which is never unloaded.
-    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+/// A number for this thread that needs no system call. It is never zero.
+#[inline]
+pub fn thread_token() -> usize {
+    // SAFETY: `pthread_self` has no preconditions.
+    unsafe { libc::pthread_self() as usize }
+}
+
+/// The program's short name.
+pub fn process_name() -> Vec<u8> {
+    let _cancel = Uncancellable::new();
+    std::fs::read("/proc/self/comm").unwrap_or_default().trim_ascii_end().into()
+}
+
+/// Runs `work` on a new thread, which gets none of the program's signals. Says whether there is such a thread.
+pub fn spawn_quietly(work: fn()) -> bool {
+    // SAFETY: the sets are valid, and the mask is put back.
+    unsafe {
+        let [mut all, mut before] = [std::mem::zeroed(); 2];
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
+        let thread = std::thread::Builder::new().name("clmux".into()).spawn(work);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        thread.is_ok()
+    }
 }
 
 /// Runs `destructor` when a thread that has called `set` ends. Unlike Rust's thread-local destructors,
@@ -59,7 +77,7 @@ pub fn around_fork(
 pub struct ThreadEnd(Option<libc::pthread_key_t>);
 
 impl ThreadEnd {
-    pub fn new(destructor: unsafe extern "C" fn(*mut std::ffi::c_void)) -> Self {
+    pub fn new(destructor: extern "C" fn(*mut std::ffi::c_void)) -> Self {
         let mut key = 0;
         // SAFETY: the key is writable, and the destructor is this library's.
         Self((unsafe { libc::pthread_key_create(&mut key, Some(destructor)) } == 0).then_some(key))
@@ -74,7 +92,7 @@ impl ThreadEnd {
 /// Runs our own code so that a bug in it cannot unwind into the program. It must not call the program's
 /// or a driver's code in a way that could throw.
 #[inline(always)]
-pub fn contained<T>(work: impl FnOnce() -> T) -> Option<T> {
+pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).ok()
 }
 

@@ -3,8 +3,15 @@
 use std::fs::{File, Metadata};
 use std::io::{Error, ErrorKind, Result};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+pub use std::os::unix::fs::FileExt;
+
+pub type Descriptor = RawFd;
+pub const STDOUT: Descriptor = libc::STDOUT_FILENO;
 
 /// How long a full non-blocking pipe gets to drain before the write fails.
 const PATIENCE_MS: i32 = 5000;
@@ -111,12 +118,39 @@ pub fn is_terminal(fd: RawFd) -> bool {
     unsafe { libc::isatty(fd) == 1 }
 }
 
+pub fn descriptor(file: &File) -> Descriptor {
+    file.as_raw_fd()
+}
+
+/// Opens a private file without waiting for ever, but gives the reader of a named pipe a moment to turn up.
+pub fn open_file(path: &Path, is_regular: bool) -> Result<File> {
+    let open = || {
+        File::options()
+            .read(is_regular)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+            .open(path)
+    };
+    for _ in 0..200 {
+        match open() {
+            Err(error) if error.raw_os_error() == Some(libc::ENXIO) => {
+                std::thread::sleep(Duration::from_millis(10))
+            }
+            result => return result,
+        }
+    }
+    Err(Error::other("nothing reads from it"))
+}
+
 /// The same file under a high number, away from the standard streams and from those that programs
-/// pick by hand, with these status flags.
-pub fn moved_aside(file: File, flags: i32) -> File {
+/// pick by hand.
+pub fn moved_aside(file: File, appends: bool) -> File {
     // SAFETY: a new descriptor is owned by the `File` that is made from it.
     unsafe {
-        libc::fcntl(file.as_raw_fd(), libc::F_SETFL, flags);
+        libc::fcntl(file.as_raw_fd(), libc::F_SETFL, if appends { libc::O_APPEND } else { 0 });
         let mut copies =
             [700, 3].into_iter().map(|lowest| libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, lowest));
         copies.find(|fd| *fd >= 0).map_or(file, |fd| File::from_raw_fd(fd))

@@ -1,4 +1,4 @@
-//! Gets a word in before a fatal signal takes its course. Only a trace ever asks for this.
+//! Gets a word in before a signal takes its course. Only an observer ever asks for this.
 //!
 //! Our handler takes the place of the program's, with the same flags and mask, and then calls it. A
 //! program may install another on top and chain to ours, or put ours back later. Each action that we
@@ -7,21 +7,23 @@
 use crate::sys::published::Published;
 use std::ffi::c_void;
 
-pub const FATAL: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
+/// The signals with which a process crashes, and those with which a user ends it.
+pub const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
+pub const INTERRUPTIONS: [i32; 2] = [libc::SIGINT, libc::SIGTERM];
+const COUNT: usize = CRASHES.len() + INTERRUPTIONS.len();
 
-/// Gets the signal and the faulting address, and says whether it has cured the fault.
-/// It may only do what is safe in a signal handler.
-pub type Hook = fn(i32, usize) -> bool;
+/// Learns whether the signal is a crash, and whether it is sure to end the process. It must not call `malloc`.
+pub type Hook = fn(bool, bool);
 
 const HANDLERS: [extern "C-unwind" fn(i32, *mut libc::siginfo_t, *mut c_void); 8] =
     [handle::<0>, handle::<1>, handle::<2>, handle::<3>, handle::<4>, handle::<5>, handle::<6>, handle::<7>];
 
-static HOOK: Published<Hook> = Published::none();
-static DISPLACED: [[Published<libc::sigaction>; HANDLERS.len()]; FATAL.len()] =
-    [const { [const { Published::none() }; HANDLERS.len()] }; FATAL.len()];
+pub static HOOK: Published<Hook> = Published::none();
+static DISPLACED: [[Published<libc::sigaction>; HANDLERS.len()]; COUNT] =
+    [const { [const { Published::none() }; HANDLERS.len()] }; COUNT];
 
 fn displaced(signal: i32) -> Option<&'static [Published<libc::sigaction>; HANDLERS.len()]> {
-    DISPLACED.get(FATAL.iter().position(|fatal| *fatal == signal)?)
+    DISPLACED.get(CRASHES.iter().chain(&INTERRUPTIONS).position(|known| *known == signal)?)
 }
 
 extern "C-unwind" fn handle<const WHICH: usize>(
@@ -36,16 +38,21 @@ extern "C-unwind" fn handle<const WHICH: usize>(
         let errno = *libc::__errno_location();
         let has_address = signal == libc::SIGBUS && super::memory::read_word(info as usize).is_some();
         let address = if has_address { (*info).si_addr() as usize } else { 0 };
-        let is_cured = HOOK.get().is_some_and(|hook| hook(signal, address));
+        let is_cured = has_address && super::mapping::cure(address);
+        if let Some(hook) = HOOK.get().filter(|_| !is_cured) {
+            on_large_stack(&|| hook(CRASHES.contains(&signal), action.sa_sigaction == libc::SIG_DFL));
+        }
         *libc::__errno_location() = errno;
         if is_cured {
             return;
         }
-        if action.sa_sigaction == libc::SIG_DFL {
+        // A fault cannot be ignored.
+        let is_fault = has_address && (*info).si_code > 0;
+        if action.sa_sigaction == libc::SIG_DFL || (action.sa_sigaction == libc::SIG_IGN && is_fault) {
             // The signal is blocked here. It arrives on return, where the core dump should show it.
             libc::signal(signal, libc::SIG_DFL);
             libc::raise(signal);
-        } else {
+        } else if action.sa_sigaction != libc::SIG_IGN {
             std::mem::transmute::<usize, extern "C-unwind" fn(i32, *mut libc::siginfo_t, *mut c_void)>(
                 action.sa_sigaction,
             )(signal, info, context);
@@ -53,9 +60,69 @@ extern "C-unwind" fn handle<const WHICH: usize>(
     }
 }
 
-/// Puts `hook` in front of whatever handles `signal` now, unless it is there already.
-pub fn watch(signal: i32, hook: Hook) {
-    HOOK.get_or_keep(hook);
+/// A handler may run on a signal stack of a few KiB, which has no room for the hook.
+fn on_large_stack(work: &dyn Fn()) {
+    #[repr(C)]
+    struct Room<'a> {
+        contexts: [libc::ucontext_t; 2],
+        work: &'a dyn Fn(),
+        stack: [u8; 256 << 10],
+    }
+    /// `makecontext` passes only `int`s.
+    extern "C" fn run(high: u32, low: u32) {
+        // SAFETY: these are the halves of the room's address.
+        unsafe { ((*((u64::from(high) << 32 | u64::from(low)) as *const Room)).work)() }
+    }
+    // SAFETY: the room is a new mapping, which outlives the work. The hook catches its own panics.
+    unsafe {
+        let mut current: libc::stack_t = std::mem::zeroed();
+        libc::sigaltstack(std::ptr::null(), &mut current);
+        if current.ss_flags & libc::SS_ONSTACK == 0 {
+            return work();
+        }
+        let room = super::memory::new_pages(size_of::<Room>()).cast::<Room>();
+        if !room.is_null() {
+            let (outer, inner) = (&raw mut (*room).contexts[0], &raw mut (*room).contexts[1]);
+            (&raw mut (*room).work).write(work);
+            libc::getcontext(inner);
+            (*inner).uc_stack =
+                libc::stack_t { ss_sp: (&raw mut (*room).stack).cast(), ss_flags: 0, ss_size: 256 << 10 };
+            (*inner).uc_link = outer;
+            let entry = std::mem::transmute::<extern "C" fn(u32, u32), extern "C" fn()>(run);
+            libc::makecontext(inner, entry, 2, (room as u64 >> 32) as u32, room as u64 as u32);
+            libc::swapcontext(outer, inner);
+            libc::munmap(room.cast(), size_of::<Room>());
+        }
+    }
+}
+
+/// Runs `work`, which touches a mapped file, with `SIGBUS` unblocked: a fault ends a thread that blocks it.
+#[inline]
+pub fn with_bus_unblocked<T>(may_be_blocked: &mut bool, work: impl FnOnce() -> T) -> T {
+    let change = |how| {
+        // SAFETY: the zeroed sets are valid.
+        unsafe {
+            let [mut bus, mut before] = [std::mem::zeroed(); 2];
+            libc::sigaddset(&mut bus, libc::SIGBUS);
+            libc::pthread_sigmask(how, &bus, &mut before);
+            libc::sigismember(&before, libc::SIGBUS) == 1
+        }
+    };
+    *may_be_blocked = *may_be_blocked && change(libc::SIG_UNBLOCK);
+    let result = work();
+    if *may_be_blocked {
+        change(libc::SIG_BLOCK);
+    }
+    result
+}
+
+/// Keeps a truncated file from ending the process.
+pub fn watch_bus() {
+    watch(libc::SIGBUS);
+}
+
+/// Puts our handler in front of whatever handles `signal` now, unless it is there already.
+pub fn watch(signal: i32) {
     // SAFETY: a zeroed action is valid, and this call only reads the current one.
     let current = unsafe {
         let mut current: libc::sigaction = std::mem::zeroed();
@@ -64,7 +131,8 @@ pub fn watch(signal: i32, hook: Hook) {
     };
     let is_default = current.sa_sigaction == libc::SIG_DFL;
     // PoCL handles SIGFPE to let kernels divide by zero, and passes the other cases down the chain.
-    let is_left_alone = current.sa_sigaction == libc::SIG_IGN || (signal == libc::SIGFPE && !is_default);
+    let is_left_alone = (current.sa_sigaction == libc::SIG_IGN && signal != libc::SIGBUS)
+        || (signal == libc::SIGFPE && !is_default);
     if is_left_alone || super::image::is_ours(current.sa_sigaction) {
         return;
     }
@@ -72,7 +140,7 @@ pub fn watch(signal: i32, hook: Hook) {
         (known.sa_sigaction, known.sa_flags) == (current.sa_sigaction, current.sa_flags)
     };
     let Some(which) = displaced(signal)
-        .and_then(|actions| actions.iter().position(|slot| is_same(slot.get_or_keep(current))))
+        .and_then(|actions| actions.iter().position(|slot| is_same(slot.get_or_keep(|| current))))
     else {
         return;
     };

@@ -23,8 +23,7 @@ fn write_text(bytes: &[u8]) -> Option<Value> {
 
 fn write_value(kind: Type, bytes: &[u8]) -> Option<Value> {
     let bytes = bytes.get(..kind.size())?;
-    // SAFETY: the slice is as long as the type.
-    let number = unsafe { kind.read(bytes.as_ptr() as usize) };
+    let number = kind.values(bytes).next().unwrap_or(0);
     Some(match kind {
         Type::Byte | Type::Uint | Type::Size | Type::Ulong => number.into(),
         Type::Int => (number as i32).into(),

@@ -1,0 +1,19 @@
+//! The views of a trace. They take decoded values (`clmux_api::Arguments`), so they know nothing of a live call.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `line` | The buffer in which one record is laid out |
+//! | `values`, `arguments` | One value by its type, and a call's arguments by their kinds |
+//! | `layout` | Whole records: a line of text, a JSON object or an event of a timeline |
+//! | `events` | What is not a call: notes, and commands on the device |
+//! | `summary`, `timeline` | The tables, and the tracks of commands |
+#![forbid(unsafe_code)]
+
+mod arguments;
+pub mod events;
+pub mod layout;
+pub mod line;
+pub mod names;
+pub mod summary;
+pub mod timeline;
+mod values;

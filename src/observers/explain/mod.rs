@@ -1,0 +1,60 @@
+//! Follows a failed call with what is known about the cause, as notes in the trace.
+
+mod builds;
+
+use super::trace::Trace;
+use crate::api::{Arguments, Function, constants::CL_INVALID_OPERATION};
+use crate::observe::{Call, Event, Interest, Observer, model, publish};
+use clmux_views::events::Note;
+
+pub struct Explainer(&'static Trace);
+
+impl Explainer {
+    pub fn new(trace: &'static Trace) -> Option<Self> {
+        trace.views.records.map(|_| Self(trace))
+    }
+}
+
+/// The driver has no such function.
+fn missing_function(call: &Call) -> Option<String> {
+    let function = call.function();
+    function.row().export.as_ref().filter(|_| call.status() == CL_INVALID_OPERATION)?;
+    let fault = model::owner_of(call.subject()?.handle)?.vet(function).err()?;
+    Some(format!("this driver has no {}: {fault}", function.name()))
+}
+
+impl Observer for Explainer {
+    type State = ();
+
+    fn interest(&self, function: Function) -> Interest {
+        if self.0.filter.has_function(function) { Interest::Failures } else { Interest::None }
+    }
+
+    fn after(&self, call: &mut Call, _: &mut ()) {
+        if call.mark().is_none() {
+            builds::show_logs(call);
+            missing_function(call)
+                .inspect(|text| publish(call.platform(), &Event::Note(Note::new("loader", text.as_bytes()))));
+        }
+    }
+}
+
+/// Passes on what a driver says to a context's error callback, whether or not the program has given one.
+pub struct Listener;
+
+impl Observer for Listener {
+    type State = ();
+
+    fn interest(&self, function: Function) -> Interest {
+        use Function::*;
+        match function {
+            clCreateContext | clCreateContextFromType | clBuildProgram | clCompileProgram => Interest::Calls,
+            _ => Interest::None,
+        }
+    }
+
+    fn before(&self, call: &mut Call, _: &mut ()) {
+        call.listen_to_context();
+        builds::begin(call);
+    }
+}
