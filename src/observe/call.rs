@@ -26,6 +26,8 @@ pub struct Call<'a> {
     entered: Cell<u64>,
     /// When the driver got the call and when it gave it back, if an observer needs the times.
     pub time: (u64, u64),
+    /// A successful command's place in the order, if an observer needs that.
+    pub position: Option<model::order::Position>,
     pub(super) has_returned: bool,
     pub(super) result: usize,
     pub(super) status: i32,
@@ -54,6 +56,7 @@ impl<'a> Call<'a> {
             subject: OnceCell::new(),
             entered: Cell::new(0),
             time: (0, 0),
+            position: None,
             has_returned: false,
             result: 0,
             status: CL_SUCCESS,

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};
 
 /// What the program gets in place of the driver's answer.
-#[expect(dead_code)]
+#[allow(dead_code)]
 pub enum Answer {
     /// The call misuses an object.
     Refused(i32),
@@ -29,7 +29,7 @@ pub enum Answer {
 }
 
 /// What the driver gets in place of one of the program's arguments.
-#[expect(dead_code)]
+#[allow(dead_code)]
 pub enum Replacement<'a> {
     /// For a number or flags. One that says how long a pointer's memory is changes only with that memory.
     Number(u64),
@@ -199,6 +199,18 @@ impl Call<'_> {
         Some(())
     }
 
+    /// In `clSetEventCallback`, has `work` run just before the program's callback.
+    pub(super) fn precede_callback(&mut self, work: Box<dyn FnOnce() + Send>) {
+        if let (Function::clSetEventCallback, &[_, _, callback @ 1.., data], false) =
+            (self.function, self.args, self.is_answered())
+        {
+            // It is freed when the driver calls back, which it does once.
+            let prelude =
+                Box::into_raw(Box::new(Prelude { work, callback: callback as usize, data: data as usize }));
+            self.changes().words.extend([(2, precede as *const () as u64), (3, prelude as u64)]);
+        }
+    }
+
     /// Makes the call through `forward`, or gives the program an observer's answer, and notes what came of it.
     #[inline]
     pub(super) fn make(&mut self, forward: &dyn Fn(&Args) -> usize) {
@@ -287,6 +299,24 @@ impl Call<'_> {
         if self.changes.as_ref().is_some_and(|changes| changes.event != 0) && !self.has_failed() {
             self.take_event();
         }
+    }
+}
+
+/// What stands in front of an event's callback.
+struct Prelude {
+    work: Box<dyn FnOnce() + Send>,
+    callback: usize,
+    data: usize,
+}
+
+unsafe extern "C-unwind" fn precede(event: usize, status: i32, prelude: Box<Prelude>) {
+    let Prelude { work, callback, data } = *prelude;
+    sys::catch_panic(work);
+    // SAFETY: the program's callback has this signature.
+    unsafe {
+        std::mem::transmute::<usize, unsafe extern "C-unwind" fn(usize, i32, usize)>(callback)(
+            event, status, data,
+        )
     }
 }
 

@@ -8,7 +8,7 @@
 //! cannot lose or repeat the call.
 
 use super::call::Call;
-use super::model::tracking;
+use super::model::{order, tracking};
 use super::plan::Plan;
 use super::thread::{self, Thread};
 use crate::api::{Args, Arguments, Function};
@@ -38,6 +38,8 @@ pub struct Needs {
     pub times: bool,
     /// The model's note of where each object was made, and for which OpenCL version.
     pub origins: bool,
+    /// `model::order`, `Call::position` and `Event::Progress`.
+    pub order: bool,
 }
 
 /// Something that one observer has to tell the others.
@@ -45,6 +47,9 @@ pub enum Event<'a> {
     Note(Note<'a>),
     /// A note that is on stderr already.
     Said(Note<'a>),
+    /// The host is about to learn that some commands are over; see `model::order`. This comes before the program's call
+    /// returns or its callback runs, so it may come from inside a callback.
+    Progress,
     /// A command is over: with its times, or with its error.
     Command(&'a Command<'static>, Result<Times, i32>),
 }
@@ -154,6 +159,7 @@ impl Route {
         let needs = Needs {
             times: calls.iter().any(|stage| stage.describe(function).1.times),
             origins: observers.iter().any(|stage| stage.describe(function).1.origins),
+            order: observers.iter().any(|stage| stage.describe(function).1.order),
         };
         Self {
             plan: Plan::new(function),
@@ -197,11 +203,15 @@ impl Route {
     fn reach_driver(&self, call: &mut Call, forward: Forward) {
         let mut pending = tracking::Pending::default();
         catch_panic(|| tracking::before(call, &mut pending));
+        let clock = self.needs.order.then(|| catch_panic(|| order::before(call)).flatten());
         let now = |thread: &Thread| if self.needs.times { thread.clock.now() } else { 0 };
         let start = now(call.thread);
         call.make(forward);
         call.time = (start, now(call.thread));
         catch_panic(|| tracking::after(call, &mut pending, self.needs));
+        if let Some(clock) = clock {
+            catch_panic(|| order::after(call, clock));
+        }
     }
 }
 

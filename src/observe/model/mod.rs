@@ -1,8 +1,11 @@
 //! One model of the program's objects, for every observer.
 //!
-//! `table` finds an object by its handle, and `tracking` keeps the objects in step with the calls. An object has a few
+//! `table` finds an object by its handle, `tracking` keeps the objects in step with the calls, and `order` follows
+//! the commands. An object has a few
 //! facts that seldom change (`Known`), which are handed out as copies, and a state behind its own lock (`Entry`).
 
+#[allow(dead_code)]
+pub mod order;
 mod stamp;
 mod table;
 pub(super) mod tracking;
@@ -83,7 +86,7 @@ impl fmt::Display for Origin {
 
 /// What has been given to a kernel for one parameter.
 #[derive(Clone, Copy, Default)]
-#[expect(dead_code)]
+#[allow(dead_code)]
 pub enum Argument {
     #[default]
     Unset,

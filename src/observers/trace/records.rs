@@ -165,13 +165,16 @@ impl Observer for Records {
 
     fn on_event(&self, platform: Option<&'static Platform>, event: &Event) {
         let trace = self.trace;
+        if matches!(event, Event::Progress) {
+            return;
+        }
         Thread::with(|thread| {
             self.with_label(thread, platform, |label, _, _| match (event, self.view) {
                 (Event::Said(_), _) if trace.sink.is_stderr() => {}
                 (Event::Note(note) | Event::Said(note), _) => {
                     trace.write_note(label, thread.clock.now(), note)
                 }
-                (Event::Command(_, Ok(_)), View::Errors) => {}
+                (Event::Command(_, Ok(_)), View::Errors) | (Event::Progress, _) => {}
                 (Event::Command(command, Ok(times)), View::Timeline) => {
                     let events = self.tracks.with(|tracks| {
                         tracks.draw(sys::process_id(), filter::driver_name(platform), command, *times)
