@@ -201,7 +201,7 @@ impl Call<'_> {
 
     /// In `clSetEventCallback`, has `work` run just before the program's callback.
     pub(super) fn precede_callback(&mut self, work: Box<dyn FnOnce() + Send>) {
-        if let (Function::clSetEventCallback, &[_, _, callback @ 1.., data], false) =
+        if let (Function::clSetEventCallback, &[_, _, callback @ (1..), data], false) =
             (self.function, self.args, self.is_answered())
         {
             // It is freed when the driver calls back, which it does once.
