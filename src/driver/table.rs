@@ -14,10 +14,9 @@ pub fn of(entry: impl Fn(Function) -> usize) -> &'static [usize; SLOTS] {
     extern "C" fn windows_only() -> i32 {
         CL_INVALID_OPERATION
     }
-    // Built on the heap, since start-up may run on a small stack.
-    let mut table = vec![windows_only as *const () as usize; SLOTS];
+    let mut table = [windows_only as *const () as usize; SLOTS];
     Function::exported().for_each(|function| table[function.slot()] = entry(function));
-    crate::sys::published::keep(table).first_chunk().unwrap_or(&[0; SLOTS])
+    crate::sys::published::keep(table)
 }
 
 /// The address of a word that holds a function's address. Calls go through the word, not a copy of

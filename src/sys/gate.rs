@@ -42,7 +42,7 @@ impl Gate {
             // Either nobody has begun, or the thread that did was left behind in a parent process.
             if state >> 32 != me >> 32 {
                 if self.0.compare_exchange(state, me, Acquire, Relaxed).is_ok() {
-                    super::catch_panic(work);
+                    super::lent_stack::with_room(work);
                     sanitizer::release(self);
                     self.0.store(DONE, Release);
                     return;

@@ -40,11 +40,9 @@ fn the_first_call_fits_on_a_small_stack() {
 
 #[test]
 #[ignore = "needs real drivers"]
-fn the_first_call_fits_on_a_small_stack_with_a_real_driver() {
-    let machine = Machine::new();
-    machine.write("system/rusticl.icd", "libRusticlOpenCL.so.1\n");
+fn the_first_call_fits_on_a_small_stack_with_real_drivers() {
+    let machine = four_drivers();
     machine.compile("small-stack.c", "small-stack", &[]);
-    outcome(&mut machine.under(ocl_icd()).command("./small-stack")).ok();
     outcome(&mut machine.command("./small-stack")).ok();
     machine.shell("clmux run ./small-stack").ok();
 }

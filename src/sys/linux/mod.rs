@@ -7,6 +7,7 @@ pub mod elf;
 pub mod exit;
 pub mod fork;
 pub mod image;
+pub mod lent_stack;
 pub mod library;
 pub mod mapping;
 pub mod memory;
