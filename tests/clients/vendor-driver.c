@@ -10,6 +10,8 @@ static char table[] = "no table";
 #endif
 static void *platform[2] = {table}, *device[2] = {table};
 
+static int is(handle asked, void **object) { return (uintptr_t)asked == (uintptr_t)object; }
+
 static int say(const char *text, size_t room, void *value, size_t *size) {
     if (size)
         *size = strlen(text) + 1;
@@ -31,15 +33,15 @@ static int give(handle one, unsigned room, handle *list, unsigned *count) {
 int clGetPlatformIDs(unsigned room, handle *list, unsigned *count) { return give(platform, room, list, count); }
 
 int clGetPlatformInfo(handle asked, unsigned name, size_t room, void *value, size_t *size) {
-    return asked != platform ? -32 : say(name == PLATFORM_NAME ? "vendor" : "cl_khr_icd", room, value, size);
+    return !is(asked, platform) ? -32 : say(name == PLATFORM_NAME ? "vendor" : "cl_khr_icd", room, value, size);
 }
 
 int clGetDeviceIDs(handle asked, uint64_t type, unsigned room, handle *list, unsigned *count) {
-    return asked != platform || !(type & 4) ? -1 : give(device, room, list, count);
+    return !is(asked, platform) || !(type & 4) ? -1 : give(device, room, list, count);
 }
 
 int clGetDeviceInfo(handle asked, unsigned name, size_t room, void *value, size_t *size) {
-    return asked != device || name != DEVICE_NAME ? -30 : say("gpu", room, value, size);
+    return !is(asked, device) || name != DEVICE_NAME ? -30 : say("gpu", room, value, size);
 }
 
 #ifdef ICD

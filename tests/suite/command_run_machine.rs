@@ -133,6 +133,14 @@ fn a_library_that_is_itself_the_driver_stays() {
 }
 
 #[test]
+fn the_intercept_layer_is_passed_over() {
+    let machine = with_own_loader();
+    machine.write("layer.c", "const char *name = \"CLIntercept\";");
+    machine.shell("mkdir layer; cc -shared -fPIC layer.c -o layer/libOpenCL.so.1").ok();
+    assert_eq!(under_run(&machine, "", "env LD_LIBRARY_PATH=layer:own ./open libOpenCL.so.1"), "z\na\n");
+}
+
+#[test]
 fn an_installed_clmux_keeps_its_prefix() {
     let machine = with_prefix("lib");
     machine.compile("list.c", "list", &["-Wl,-rpath,$ORIGIN/prefix/lib"]);
