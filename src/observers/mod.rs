@@ -4,6 +4,7 @@
 mod check;
 mod explain;
 mod fail;
+mod signature;
 mod timing;
 mod trace;
 
@@ -20,6 +21,7 @@ fn stage(observer: Option<impl Stage + 'static>) -> Option<&'static dyn Stage> {
 pub fn wanted() -> Vec<&'static dyn Stage> {
     let trace = trace::Trace::open();
     let all = [
+        stage(trace.and_then(signature::Signatures::new)),
         stage(trace.and_then(trace::Records::new)),
         stage(trace.and_then(trace::Counts::new)),
         stage(trace.and_then(explain::Explainer::new)),

@@ -32,6 +32,7 @@ mod layers;
 mod real;
 mod routing;
 mod selection;
+mod signatures;
 mod snapshot;
 mod stress;
 mod trace_files;

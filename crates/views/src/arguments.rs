@@ -1,7 +1,9 @@
 //! Writes a call's arguments by their kinds: the inputs before the call, and the outputs after it.
 
-use crate::values::{MAX_ITEMS, MAX_STRING, Writer};
+use crate::parameter::{Numeric, Scalar};
+use crate::values::{MAX_ITEMS, MAX_STRING, Writer, number_in};
 use clmux_api::{Arguments, Function, Kind, Object, Shape, Type, shape_of};
+use std::io::Write;
 
 /// Of each text of a program, this many bytes are shown.
 const MAX_SOURCE: usize = 256;
@@ -17,6 +19,7 @@ struct Key {
 pub struct Keys {
     inputs: Vec<Key>,
     outputs: Vec<Key>,
+    sets_argument: bool,
 }
 
 impl Keys {
@@ -29,7 +32,7 @@ impl Keys {
             Key { text: if at == first { text[1..].trim_start().into() } else { text }, at, kind: param.kind }
         };
         let (outputs, inputs) = params.iter().enumerate().map(key).partition(|key| key.kind.is_output());
-        Self { inputs, outputs }
+        Self { inputs, outputs, sets_argument: function.name().starts_with("clSetKernelArg") }
     }
 
     pub fn has_outputs(&self, call: &impl Arguments) -> bool {
@@ -40,6 +43,59 @@ impl Keys {
 impl<const JSON: bool> Writer<'_, JSON> {
     pub fn inputs(&mut self, call: &impl Arguments, keys: &Keys) {
         self.each(call, &keys.inputs);
+        if keys.sets_argument {
+            self.parameter(call);
+        }
+    }
+
+    /// The kernel's parameter that is being set, and the value as its type has it.
+    fn parameter(&mut self, call: &impl Arguments) -> Option<()> {
+        let (words, names) = (call.words(), self.names);
+        let parameter = names.parameter(words[0], words[1] as u32)?;
+        let value = parameter
+            .numeric
+            .filter(|numeric| call.function() == Function::clSetKernelArg && numeric.size() as u64 == words[2])
+            .and_then(|numeric| Some((numeric, call.bytes(3, usize::MAX)?)));
+        if JSON {
+            self.line.push(",\"arg_name\":");
+            self.string(parameter.name.as_bytes(), MAX_STRING);
+            self.comma();
+            self.key("arg_type");
+            self.string(parameter.type_name.as_bytes(), MAX_STRING);
+            self.seam();
+        } else {
+            [" (", parameter.qualifiers(), parameter.type_name, " ", parameter.name].iter().for_each(|text| self.line.push(text));
+        }
+        if let Some((numeric, bytes)) = value {
+            self.either(" = ", ",\"typed_value\":");
+            let element = |out: &mut Self, index| out.element(numeric, &bytes[index * numeric.width..][..numeric.width]);
+            if numeric.count == 1 { element(self, 0) } else { self.items(numeric.count, element) }
+            self.seam();
+        }
+        self.either(")", "");
+        Some(())
+    }
+
+    /// A scalar, or one element of a vector.
+    fn element(&mut self, numeric: Numeric, bytes: &[u8]) {
+        let (bits, unused) = (number_in(bytes), 64 - 8 * numeric.width);
+        match (numeric.scalar, numeric.width) {
+            (Scalar::Unsigned, _) => self.line.number(bits),
+            (Scalar::Signed, _) => self.line.signed((bits << unused) as i64 >> unused),
+            (Scalar::Float, 2) => self.raw(bytes, 2),
+            (Scalar::Float, 4) => self.float(f32::from_bits(bits as u32)),
+            (Scalar::Float, _) => self.float(f64::from_bits(bits)),
+        }
+    }
+
+    /// In the fewest digits that give it back. JSON has no number for an infinity or a NaN.
+    fn float(&mut self, value: impl Into<f64> + std::fmt::Debug + Copy) {
+        if !value.into().is_finite() {
+            return self.name(&format!("{value:?}"));
+        }
+        let mut digits = std::io::Cursor::new([0; 32]);
+        let _ = write!(digits, "{value:?}");
+        self.line.push(&digits.get_ref()[..digits.position() as usize]);
     }
 
     pub fn outputs(&mut self, call: &impl Arguments, keys: &Keys) {

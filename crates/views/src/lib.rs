@@ -6,6 +6,7 @@
 //! | `values`, `arguments` | One value by its type, and a call's arguments by their kinds |
 //! | `layout` | Whole records: a line of text, a JSON object or an event of a timeline |
 //! | `events` | What is not a call: notes, and commands on the device |
+//! | `names`, `parameter` | What objects and a kernel's parameters are called |
 //! | `summary`, `timeline` | The tables, and the tracks of commands |
 #![forbid(unsafe_code)]
 
@@ -14,6 +15,7 @@ pub mod events;
 pub mod layout;
 pub mod line;
 pub mod names;
+pub mod parameter;
 pub mod summary;
 pub mod timeline;
 mod values;

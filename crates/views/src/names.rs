@@ -1,5 +1,6 @@
 //! What objects are called: `buffer#3`, or `kernel#1 "triple"`.
 
+use crate::parameter::Parameter;
 use clmux_api::{Function, Object};
 use clmux_config::text::Shown;
 use std::fmt;
@@ -109,6 +110,11 @@ impl fmt::Display for Name<'_> {
 /// Tells a view which object a handle is.
 pub trait Names {
     fn name(&self, handle: u64) -> Option<Name<'_>>;
+
+    /// One of a kernel's parameters, if they are known.
+    fn parameter(&self, _kernel: u64, _index: u32) -> Option<&Parameter<'_>> {
+        None
+    }
 }
 
 /// For a record that has no handles in it.

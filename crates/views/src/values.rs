@@ -13,6 +13,13 @@ pub const MAX_ITEMS: usize = 32;
 
 pub const CUT: &str = "...[cut]";
 
+/// The unsigned number that up to eight bytes hold.
+#[inline]
+pub fn number_in(bytes: &[u8]) -> u64 {
+    let append = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
+    if cfg!(target_endian = "little") { bytes.iter().rfold(0, append) } else { bytes.iter().fold(0, append) }
+}
+
 pub struct Writer<'a, const JSON: bool> {
     pub line: &'a mut Line,
     pub names: &'a dyn Names,
@@ -291,13 +298,7 @@ impl<const JSON: bool> Writer<'_, JSON> {
         self.word(|out| {
             if size.is_power_of_two() && size <= 8 {
                 out.line.push("0x");
-                let append = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
-                let value = if cfg!(target_endian = "little") {
-                    bytes.iter().rfold(0, append)
-                } else {
-                    bytes.iter().fold(0, append)
-                };
-                return out.line.hex(value, 2 * size as u32);
+                return out.line.hex(number_in(bytes), 2 * size as u32);
             }
             out.line.push("bytes:");
             bytes.iter().take(MAX_ITEMS).for_each(|byte| out.line.hex((*byte).into(), 2));

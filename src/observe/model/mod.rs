@@ -11,7 +11,7 @@ mod table;
 pub(super) mod tracking;
 
 pub use table::{Cache, all, find};
-pub use tracking::{has_unknown_function, meet, note_unknown_function, owner_of};
+pub use tracking::{MAX_ARGUMENTS, has_unknown_function, meet, note_unknown_function, owner_of};
 
 use super::stack::Stack;
 use super::thread::Thread;
@@ -19,6 +19,7 @@ use crate::api::{Function, Object};
 use crate::driver::Platform;
 use crate::text::Shown;
 use clmux_views::names::{Id, Name, Names};
+use clmux_views::parameter::Parameter;
 use std::any::Any;
 use std::collections::VecDeque;
 use std::fmt;
@@ -59,6 +60,8 @@ pub struct Known {
     pub handle: usize,
     /// A kernel's, a device's or a platform's own name.
     pub title: Option<&'static [u8]>,
+    /// A kernel's, once an observer has worked them out.
+    pub parameters: Option<&'static Vec<Parameter<'static>>>,
     pub platform: &'static Platform,
     /// The number of its context, or zero if that is not known.
     pub context: u64,
@@ -223,5 +226,10 @@ impl Names for Thread {
     #[inline]
     fn name(&self, handle: u64) -> Option<Name<'_>> {
         find(self, handle as usize).map(|known| known.name())
+    }
+
+    #[inline]
+    fn parameter(&self, kernel: u64, index: u32) -> Option<&Parameter<'_>> {
+        find(self, kernel as usize)?.parameters?.get(index as usize)
     }
 }

@@ -26,7 +26,7 @@ const MAX_TITLE: usize = 256;
 const MAX_UNFINISHED: usize = 8;
 
 /// A kernel has at most this many parameters that the model follows.
-const MAX_ARGUMENTS: usize = 4096;
+pub const MAX_ARGUMENTS: usize = 4096;
 
 /// By noun, the latest number that has been given out.
 static NUMBERS: [AtomicU64; Noun::COUNT] = [const { AtomicU64::new(0) }; Noun::COUNT];
@@ -86,6 +86,7 @@ fn new_entry(
             id,
             handle,
             title: None,
+parameters: None,
             platform,
             context,
             version: 0,
