@@ -184,8 +184,6 @@ impl Call<'_> {
 
     /// Has the messages of a new context published as notes, and then passed to the program's callback if it gave one.
     pub fn listen_to_context(&mut self) -> Option<()> {
-        /// A driver never says when it is done with a callback, so each different one stays.
-        static LISTENERS: Lock<BTreeMap<[u64; 3], &'static Listener>> = Lock::new(BTreeMap::new());
         self.plan.makes.filter(|noun| noun.object() == crate::api::Object::Context)?;
         let (at, platform) = (self.function.position(Param::pfn_notify)?, self.platform()?);
         let (callback, data) = (self.args[at], self.args[at + 1]);
@@ -327,7 +325,15 @@ struct Listener {
     platform: &'static Platform,
 }
 
-unsafe extern "C-unwind" fn listen(message: *const c_char, private: usize, size: usize, listener: &Listener) {
+/// A driver never says when it is done with a callback, so each different one stays.
+static LISTENERS: Lock<BTreeMap<[u64; 3], &'static Listener>> = Lock::new(BTreeMap::new());
+
+unsafe extern "C-unwind" fn listen(message: *const c_char, private: usize, size: usize, data: usize) {
+    // Oclgrind passes the user's data in the place of its private information.
+    let is_meant = |listener: &&Listener| [private, data].contains(&std::ptr::from_ref(*listener).addr());
+    let Some(listener) = LISTENERS.with(|all| all.values().copied().find(is_meant)).flatten() else { return };
+    let [private, data] = [private, data]
+        .map(|word| if word == std::ptr::from_ref(listener).addr() { listener.data } else { word });
     type Notify = unsafe extern "C-unwind" fn(*const c_char, usize, usize, usize);
     // SAFETY: the driver passes a C string, and the program's callback has this signature.
     unsafe {
@@ -336,7 +342,7 @@ unsafe extern "C-unwind" fn listen(message: *const c_char, private: usize, size:
             publish(Some(listener.platform), &Event::Note(Note::new("context message", text)))
         });
         if let Some(callback) = std::mem::transmute::<usize, Option<Notify>>(listener.callback) {
-            callback(message, private, size, listener.data);
+            callback(message, private, size, data);
         }
     }
 }

@@ -44,7 +44,10 @@ fn json_has_them_as_further_members_and_a_failure_has_them_alone() {
     assert_has(&pocl().trace("errors", program), "(float factor)) = CL_INVALID_ARG_SIZE");
     let records = json_lines(&pocl().trace("json", program));
     let args: Vec<_> = records_of(&records, "clSetKernelArg").iter().map(|record| &record["args"]).collect();
-    assert_eq!([&args[1]["arg_name"], &args[1]["arg_type"], &args[1]["arg_value"]], ["factor", "float", "0x3dcccccd"]);
+    assert_eq!(
+        [&args[1]["arg_name"], &args[1]["arg_type"], &args[1]["arg_value"]],
+        ["factor", "float", "0x3dcccccd"]
+    );
     let values: Vec<_> = args.iter().map(|args| &args["typed_value"]).collect();
     assert_eq!(json!(values), json!([null, 0.1, "NaN", [-1, 2, 3], null, null]));
 }

@@ -54,7 +54,9 @@ impl<const JSON: bool> Writer<'_, JSON> {
         let parameter = names.parameter(words[0], words[1] as u32)?;
         let value = parameter
             .numeric
-            .filter(|numeric| call.function() == Function::clSetKernelArg && numeric.size() as u64 == words[2])
+            .filter(|numeric| {
+                call.function() == Function::clSetKernelArg && numeric.size() as u64 == words[2]
+            })
             .and_then(|numeric| Some((numeric, call.bytes(3, usize::MAX)?)));
         if JSON {
             self.line.push(",\"arg_name\":");
@@ -64,12 +66,20 @@ impl<const JSON: bool> Writer<'_, JSON> {
             self.string(parameter.type_name.as_bytes(), MAX_STRING);
             self.seam();
         } else {
-            [" (", parameter.qualifiers(), parameter.type_name, " ", parameter.name].iter().for_each(|text| self.line.push(text));
+            [" (", parameter.qualifiers(), parameter.type_name, " ", parameter.name]
+                .iter()
+                .for_each(|text| self.line.push(text));
         }
         if let Some((numeric, bytes)) = value {
             self.either(" = ", ",\"typed_value\":");
-            let element = |out: &mut Self, index| out.element(numeric, &bytes[index * numeric.width..][..numeric.width]);
-            if numeric.count == 1 { element(self, 0) } else { self.items(numeric.count, element) }
+            let element = |out: &mut Self, index| {
+                out.element(numeric, &bytes[index * numeric.width..][..numeric.width])
+            };
+            if numeric.count == 1 {
+                element(self, 0)
+            } else {
+                self.items(numeric.count, element)
+            }
             self.seam();
         }
         self.either(")", "");

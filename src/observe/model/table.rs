@@ -63,7 +63,9 @@ impl Slot {
         let mut has_ended = None;
         let result = self.content.with(|content| {
             let entry = content.entry.as_mut().filter(|entry| entry.known.id == id)?;
-            let changing = |known: &Known| (known.standing, known.source, known.is_lent, known.context, known.parameters.is_some());
+            let changing = |known: &Known| {
+                (known.standing, known.source, known.is_lent, known.context, known.parameters.is_some())
+            };
             let before = changing(&entry.known);
             let result = work(entry);
             entry.known.standing = entry.standing();

@@ -86,7 +86,7 @@ fn new_entry(
             id,
             handle,
             title: None,
-parameters: None,
+            parameters: None,
             platform,
             context,
             version: 0,

@@ -16,7 +16,8 @@ fn is_word(token: &str) -> bool {
 }
 
 pub fn is_image(type_name: &str) -> bool {
-    type_name.ends_with("_t") && ["image1d", "image2d", "image3d"].iter().any(|kind| type_name.starts_with(kind))
+    type_name.ends_with("_t")
+        && ["image1d", "image2d", "image3d"].iter().any(|kind| type_name.starts_with(kind))
 }
 
 /// Words, literals, line ends and single characters, without blanks and comments.
@@ -92,9 +93,11 @@ impl<'a> Unit<'a> {
         });
         let (at, list) = definitions.next().filter(|_| definitions.next().is_none())?;
         // The branch that was compiled may have it from a macro or a header.
-        let is_conditional = self.depths.iter().rfind(|(place, _)| *place < at).is_some_and(|last| last.1 != 0);
+        let is_conditional =
+            self.depths.iter().rfind(|(place, _)| *place < at).is_some_and(|last| last.1 != 0);
         let may_have_twin = is_conditional && (self.has_include || mentions().count() > 1);
-        (!may_have_twin && !list.iter().chain([&name]).any(|token| self.macros.contains(token))).then_some(list)
+        (!may_have_twin && !list.iter().chain([&name]).any(|token| self.macros.contains(token)))
+            .then_some(list)
     }
 
     /// Whether this source makes `name` a struct or a number, and nowhere anything else.
