@@ -39,6 +39,10 @@ impl Noun {
         Self(object as u8)
     }
 
+    pub fn named(text: &[u8]) -> Option<Self> {
+        NOUNS.iter().position(|(noun, _)| noun.as_bytes() == text).map(|at| Self(at as u8))
+    }
+
     /// What the memory objects that `maker` creates are called.
     pub fn of_memory(maker: Function) -> Self {
         let has = |words: &[&str]| words.iter().any(|word| maker.name().contains(word));
