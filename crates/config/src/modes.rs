@@ -50,6 +50,7 @@ impl Views {
 pub struct Checks {
     pub is_on: bool,
     pub is_strict: bool,
+    pub is_deep: bool,
     pub ignores_leaks: bool,
 }
 
@@ -60,6 +61,7 @@ impl Checks {
         for word in pattern::items(&list.to_ascii_lowercase()) {
             match word.replace(' ', "").as_str() {
                 "strict" => checks.is_strict = true,
+                "deep" => checks.is_deep = true,
                 "!leaks" => checks.ignores_leaks = true,
                 _ if settings::switch(word)? => {}
                 _ => continue,
@@ -81,9 +83,9 @@ mod tests {
             Some(Views { records: Some(View::Calls), has_summary: true })
         );
         assert_eq!(["off", "json,calls", "jsn"].map(Views::parse), [Some(Views::default()), None, None]);
-        let lenient = Checks { is_on: true, is_strict: true, ignores_leaks: true };
+        let lenient = Checks { is_on: true, is_strict: true, is_deep: true, ignores_leaks: true };
         assert_eq!(
-            ["STRICT, ! leaks", "0", "strickt"].map(Checks::parse),
+            ["STRICT, ! leaks,Deep", "0", "strickt"].map(Checks::parse),
             [Some(lenient), Some(Checks::default()), None]
         );
     }

@@ -28,7 +28,7 @@ settings! {
     CLMUX_DRIVERS: "driver names or globs, with ! to drop", "Load only these drivers, in this order";
     CLMUX_DEVICES: "cpu, gpu, accelerator, custom, name globs or driver:index, with ! to drop", "Show only these devices, in this order";
     CLMUX_ISOLATE: "driver names or globs, each with an optional :namespace or :deep", "Open these drivers apart from the rest of the process";
-    CLMUX_CHECK: "0, or a list of 1, strict and !leaks", "Refuse misused objects and report leaks; strict also fails the process";
+    CLMUX_CHECK: "0, or a list of 1, deep, strict and !leaks", "Refuse misused objects and report leaks; deep also looks at memory and ordering; strict also fails the process";
     CLMUX_FAIL: "[driver:]function[@count]=error, such as clCreateBuffer@2=CL_OUT_OF_RESOURCES", "Make these calls fail without reaching the driver";
     OCL_ICD_VENDORS: "folders, .icd files or libraries, joined by :", "Use these in place of all default folders";
     OPENCL_VENDOR_PATH: "folders, joined by :", "Use these in place of the system's folders";

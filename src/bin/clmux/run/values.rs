@@ -6,7 +6,7 @@ use clmux_config::fail::Rule;
 use std::path::{Path, PathBuf};
 
 pub const VIEWS: &[&str] = &["calls", "errors", "summary", "json", "timeline"];
-pub const CHECKS: &[&str] = &["1", "strict", "!leaks"];
+pub const CHECKS: &[&str] = &["1", "deep", "strict", "!leaks"];
 pub const LEVELS: &[&str] = &["error", "warn", "info", "debug"];
 
 type Checked = Result<String, String>;
