@@ -2,12 +2,12 @@
 
 use crate::settings;
 use crate::sys::{self, library::Library, search};
-use clmux_audit::protocol::{FAILURES, FIRST_CALL};
+use clmux_audit::protocol::{FAILURES, FIRST_CALL, SYMBOLS};
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::Write;
 use std::path::Path;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 fn file_in(variable: &str) -> Option<OsString> {
     std::env::var_os(variable).filter(|path| !path.is_empty() && !settings::is_privileged())
@@ -32,6 +32,15 @@ pub fn report(what: impl Display) {
         COUNT.fetch_add(1, Relaxed);
         append(path, format!("process {} {what}\n", sys::process_id()).as_bytes());
     }
+}
+
+/// The command's answer to a question about `SYMBOLS`. One that has failed to answer is not asked again.
+pub fn ask_for_symbols(question: &[u8]) -> Option<String> {
+    const PATIENCE: std::time::Duration = std::time::Duration::from_secs(3);
+    static HAS_FAILED: AtomicBool = AtomicBool::new(false);
+    let socket = file_in(SYMBOLS).filter(|_| !HAS_FAILED.load(Relaxed))?;
+    let answer = sys::socket::ask(socket.as_ref(), question, PATIENCE);
+    String::from_utf8(answer.inspect_err(|_| HAS_FAILED.store(true, Relaxed)).ok()?).ok()
 }
 
 /// Under `clmux doctor -- PROGRAM`, says how this process would find its drivers, and goes no further.

@@ -8,7 +8,7 @@
 //! cannot lose or repeat the call.
 
 use super::call::Call;
-use super::model::{order, tracking};
+use super::model::{memory, order, tracking};
 use super::plan::Plan;
 use super::thread::{self, Thread};
 use crate::api::{Args, Arguments, Function};
@@ -203,12 +203,14 @@ impl Route {
     fn reach_driver(&self, call: &mut Call, forward: Forward) {
         let mut pending = tracking::Pending::default();
         catch_panic(|| tracking::before(call, &mut pending));
+        self.plan.effect.map(|effect| catch_panic(|| memory::before(call, effect, self.needs)));
         let clock = self.needs.order.then(|| catch_panic(|| order::before(call)).flatten());
         let now = |thread: &Thread| if self.needs.times { thread.clock.now() } else { 0 };
         let start = now(call.thread);
         call.make(forward);
         call.time = (start, now(call.thread));
         catch_panic(|| tracking::after(call, &mut pending, self.needs));
+        self.plan.effect.map(|effect| catch_panic(|| memory::after(call, effect, self.needs)));
         if let Some(clock) = clock {
             catch_panic(|| order::after(call, clock));
         }

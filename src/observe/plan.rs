@@ -1,5 +1,6 @@
 //! What follows from a function's row for the observers, worked out once.
 
+use super::model::memory::Effect;
 use crate::api::{Function, Kind, Layout, Object, Param, Type};
 use clmux_views::names::Noun;
 
@@ -25,6 +26,8 @@ pub struct Plan {
     pub callback: Option<usize>,
     /// Whether it is a command that reads, writes, copies, fills or maps.
     pub moves_data: bool,
+    /// What it does to allocations or mappings.
+    pub effect: Option<Effect>,
 }
 
 impl Plan {
@@ -62,6 +65,7 @@ impl Plan {
             blocking: row.params.iter().position(|param| param.name.text().starts_with("blocking")),
             callback: first(&|kind| kind == Callback)
                 .filter(|_| !name.contains("destructor") && function.position(Param::user_func).is_none()),
+            effect: Effect::of(function),
             moves_data: name.starts_with("clenqueue")
                 && ["read", "write", "copy", "cpy", "fill", "memset", "map"]
                     .iter()

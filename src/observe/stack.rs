@@ -4,18 +4,21 @@
 //! on its stack it found each return address. While they all still lie there, the callers are the same.
 
 use super::thread::Thread;
+use crate::supervisor;
 use crate::sys::lock::Lock;
 use crate::sys::memory::first_word;
 use crate::sys::published::keep;
 use crate::sys::{self, image};
 use crate::text::Shown;
+use itertools::Itertools;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::ControlFlow;
 
-/// How many callers are kept.
-const DEPTH: usize = 8;
+/// How many frames are kept, and how many callers are shown.
+const DEPTH: usize = 10;
+const SHOWN: usize = 6;
 
 /// A call's place in a file, as `addr2line` takes it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -30,6 +33,40 @@ impl fmt::Display for Frame {
     }
 }
 
+impl Frame {
+    fn is_in(&self, library: &str) -> bool {
+        self.file.rsplit(|byte| *byte == b'/').next().is_some_and(|name| name.starts_with(library.as_bytes()))
+    }
+}
+
+/// One function on a stack. A frame has several where some were inlined.
+struct Caller<'a> {
+    frame: &'a Frame,
+    /// Its name and its `file:line`, each empty if it is not known.
+    function: &'a str,
+    line: &'a str,
+}
+
+impl Caller<'_> {
+    /// Whether it only passes a call on: the C++ bindings, the standard containers that destroy their objects, or libffi.
+    fn is_wrapper(&self) -> bool {
+        ["/opencl.hpp:", "/cl2.hpp:", "/cl.hpp:"].iter().any(|header| self.line.contains(header))
+            || ["cl::", "std::"].iter().any(|namespace| self.function.starts_with(namespace))
+            || self.frame.is_in("libffi")
+    }
+}
+
+impl fmt::Display for Caller<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if self.line.is_empty() {
+            self.frame.fmt(out)?
+        } else {
+            Shown(self.line.as_bytes()).fmt(out)?
+        }
+        if self.function.is_empty() { Ok(()) } else { write!(out, " in {}", Shown(self.function.as_bytes())) }
+    }
+}
+
 /// The callers of one call, the innermost first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stack {
@@ -37,9 +74,43 @@ pub struct Stack {
 }
 
 impl Stack {
+    /// The few callers that are worth showing, with their functions and lines under `clmux run`. The first use may wait
+    /// for the command, so it must not be under a lock.
+    pub fn callers(&'static self) -> &'static [String] {
+        static NAMED: Lock<BTreeMap<&'static Stack, &'static [String]>> = Lock::new(BTreeMap::new());
+        NAMED.with(|named| named.get(self).copied()).flatten().unwrap_or_else(|| {
+            let callers = keep(self.name_callers());
+            NAMED.with(|named| named.insert(self, callers));
+            callers
+        })
+    }
+
+    fn name_callers(&self) -> Vec<String> {
+        let ask = |frame: &Frame| [format!("{:x}\t", frame.offset).as_bytes(), &frame.file, b"\n"].concat();
+        let question: Vec<u8> = self.frames.iter().flat_map(ask).collect();
+        let answer = supervisor::ask_for_symbols(&question).unwrap_or_default();
+        let named = answer.lines().filter_map(|line| {
+            let (index, function, line) = line.split('\t').collect_tuple()?;
+            Some(Caller { frame: self.frames.get(index.parse::<usize>().ok()?)?, function, line })
+        });
+        let mut callers: Vec<Caller> = named.collect();
+        if callers.is_empty() {
+            callers.extend(self.frames.iter().map(|frame| Caller { frame, function: "", line: "" }));
+        }
+        let first = callers.iter().position(|caller| !caller.is_wrapper()).unwrap_or(0);
+        // The C library is where a program or a thread starts.
+        let own = callers.iter().skip(first);
+        own.take_while(|caller| !caller.frame.is_in("libc.so")).take(SHOWN).map(Caller::to_string).collect()
+    }
+
     /// The innermost caller.
-    pub fn place(&self) -> String {
-        self.frames.first().map_or("an unknown place".into(), Frame::to_string)
+    pub fn place(&'static self) -> &'static str {
+        self.callers().first().map_or("an unknown place", String::as_str)
+    }
+
+    /// The others, to follow a message that names the place: each begins a line.
+    pub fn outer_callers(&'static self) -> String {
+        self.callers().iter().skip(1).map(|caller| format!("\n    called from {caller}")).join("")
     }
 }
 
@@ -92,7 +163,12 @@ impl Thread {
                     returns.push((top.wrapping_sub(WORD), address));
                     addresses.extend(Some(address).filter(|address| !image::is_ours(*address)));
                 }
-                if addresses.len() < DEPTH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                // Code that has switched stacks may have no frame above it, whatever its tables say.
+                if addresses.len() < DEPTH && self.can_read(top, WORD) {
+                    ControlFlow::Continue(())
+                } else {
+                    ControlFlow::Break(())
+                }
             });
             returns.retain(|(place, _)| *place > here);
             let stack = describe(addresses);

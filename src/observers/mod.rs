@@ -1,6 +1,7 @@
 //! The observers. Each is a type behind `observe::Observer`, and sees only safe values.
 #![forbid(unsafe_code)]
 
+mod callers;
 mod check;
 mod explain;
 mod fail;
@@ -26,6 +27,7 @@ pub fn wanted() -> Vec<&'static dyn Stage> {
         stage(trace.and_then(trace::Counts::new)),
         stage(trace.and_then(explain::Explainer::new)),
         stage(trace.and_then(|trace| trace.views.records).map(|_| explain::Listener)),
+        stage(trace.and_then(callers::Callers::new)),
         stage(check::Checker::new()),
         stage(fail::Injector::new()),
         stage(timing::Timer::new(trace)),

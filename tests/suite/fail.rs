@@ -17,7 +17,7 @@ fn the_nth_call_fails_without_reaching_the_driver_and_is_marked() {
         );
     });
     assert!(
-        trace.lines().count() == 1 && trace.ends_with("= NULL, CL_OUT_OF_RESOURCES (injected)\n"),
+        matches!(&stable_lines(&trace)[..], [line] if line.ends_with("= NULL, CL_OUT_OF_RESOURCES (injected)")),
         "{trace}"
     );
 }

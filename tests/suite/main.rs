@@ -9,6 +9,7 @@ mod abi;
 mod architecture;
 mod check;
 mod check_certainty;
+mod check_memory;
 mod clients;
 mod command_doctor;
 mod command_doctor_loader;

@@ -24,12 +24,19 @@ fn cycle(session: Session) {
     must!(clReleaseMemObject(buffer));
 }
 
+/// Runs `work` with a kernel of its own, since threads cannot share the arguments of one.
+fn with_own_kernel(session: Session, work: impl FnOnce(Session)) {
+    let kernel = create!(clCreateKernel(session.program, c"triple")).unwrap();
+    work(Session { kernel, ..session });
+    must!(clReleaseKernel(kernel));
+}
+
 fn soak(machine: &Machine, waves: usize, cycles: usize) {
     const THREADS: usize = 8;
     ["a", "b"].iter().for_each(|name| _ = machine.driver(name, Mock::new()));
     machine.driver("c", Mock::new().line("icd2"));
     for view in VIEWS {
-        let trace = machine.trace(view, || {
+        let outcome = machine.tracing(view).run(|| {
             let sessions = Session::all();
             let wave = || {
                 let is_over = AtomicBool::new(false);
@@ -46,7 +53,13 @@ fn soak(machine: &Machine, waves: usize, cycles: usize) {
                     });
                     let workers: Vec<_> = (0..THREADS)
                         .map(|_| {
-                            scope.spawn(|| sessions.iter().cycle().take(cycles).copied().for_each(cycle))
+                            scope.spawn(|| {
+                                sessions
+                                    .iter()
+                                    .cycle()
+                                    .take(cycles)
+                                    .for_each(|session| with_own_kernel(*session, cycle))
+                            })
                         })
                         .collect();
                     workers.into_iter().for_each(|worker| worker.join().unwrap());
@@ -59,6 +72,11 @@ fn soak(machine: &Machine, waves: usize, cycles: usize) {
             assert!(memory[waves - 1] < memory[waves / 2] + 2048, "{memory:?}");
             sessions.into_iter().for_each(Session::release);
         });
+        let (stderr, trace) = (outcome.ok().stderr, machine.read("trace"));
+        assert!(
+            stderr.lines().all(|line| line.starts_with("    ") || line.contains("used after a fork")),
+            "{stderr}"
+        );
         let flushes = match view {
             "json" => trace.lines().filter(|line| json_lines(line)[0]["call"] == "clFlush").count(),
             "timeline" => serde_json::from_str::<serde::de::IgnoredAny>(&trace)
@@ -124,7 +142,7 @@ fn the_checks_stay_exact_while_threads_reuse_addresses_and_old_objects_are_forgo
     const BATCH: usize = 35_000;
     let outcome = Machine::one(Mock::new()).with("CLMUX_CHECK", "1").run(|| {
         let session = Session::first();
-        let work = || {
+        let work = |session: Session| {
             for size in [BATCH, 10, BATCH, 1000, BATCH] {
                 let made = |_| create!(clCreateBuffer(session.context, 0, 8, 0)).unwrap();
                 for buffer in (0..size).map(made).collect::<Vec<_>>() {
@@ -133,7 +151,7 @@ fn the_checks_stay_exact_while_threads_reuse_addresses_and_old_objects_are_forgo
                 }
             }
         };
-        std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(work)));
+        std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| with_own_kernel(session, work))));
         create!(clCreateBuffer(session.context, 0, 77, 0)).unwrap();
         let other = Session::first();
         session.release();

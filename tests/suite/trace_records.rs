@@ -10,7 +10,11 @@ fn records(machine: &Machine, program: impl FnOnce(Session)) -> Vec<Value> {
         must!(clUnloadCompiler());
         program(session);
     }));
-    all.into_iter().skip_while(|record| record["call"] != "clUnloadCompiler").skip(1).collect()
+    all.into_iter()
+        .skip_while(|record| record["call"] != "clUnloadCompiler")
+        .skip(1)
+        .filter(|record| record["call"] != "(caller)")
+        .collect()
 }
 
 fn arguments(machine: &Machine, program: impl FnOnce(Session)) -> Vec<Value> {

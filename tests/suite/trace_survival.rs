@@ -34,7 +34,12 @@ fn numbers(view: &str, trace: &str) -> Vec<Vec<u64>> {
         "json" => from_json(json_lines(trace)),
         "timeline" => from_json(serde_json::from_str(trace).unwrap()),
         _ => {
-            assert!(trace.lines().all(|line| line.matches(") = ").count() == 1), "{trace}");
+            let is_callers =
+                |line: &str| line.starts_with("    | ") || line.trim_end().ends_with(" (caller)");
+            assert!(
+                trace.lines().all(|line| line.matches(") = ").count() == usize::from(!is_callers(line))),
+                "{trace}"
+            );
             let finished = trace.lines().filter(|line| line.contains("CL_INVALID_KERNEL"));
             let number = |line: &str| {
                 line.split("arg_index=").nth(1).unwrap().split(',').next().unwrap().parse().unwrap()
@@ -279,7 +284,7 @@ fn a_file_that_cannot_be_written_gets_one_message() {
             work();
         };
         one_message(machine.tracing(view).run(over_quota), "File too large");
-        assert!(numbers(view, &machine.read("trace"))[0].len() > 100);
+        assert!(numbers(view, &machine.read("trace"))[0].len() > 20);
     }
 }
 

@@ -258,12 +258,15 @@ fn the_file_is_private_tidy_and_named_by_its_pattern() {
         let name = format!("t-{process}-100%");
         assert_eq!(machine.path(&name).metadata().unwrap().permissions().mode() & 0o777, 0o600);
         let trace = machine.read(name);
+        let mut calls =
+            trace.lines().filter(|line| !line.starts_with("    | ") && !line.ends_with("(caller)"));
         assert!(
-            trace.ends_with(">\n")
-                && trace.lines().all(|line| line.contains(&format!(" {process}:")) && line.ends_with('>')),
+            trace.ends_with('\n')
+                && !trace.ends_with(" \n")
+                && calls.all(|line| line.contains(&format!(" {process}:")) && line.ends_with('>')),
             "{trace:?}"
         );
-        assert_has(trace.lines().last().unwrap(), last);
+        assert_has(stable_lines(&trace).last().unwrap(), last);
     }
 }
 

@@ -18,7 +18,7 @@ pub fn calls_in_summary(summary: &str, function: &str) -> usize {
     rows.filter(|row| row.get(1) == Some(&function)).map(|row| row[2].parse::<usize>().unwrap()).sum()
 }
 
-/// A `calls` or `errors` trace without what differs from run to run: times and ids.
+/// A `calls` or `errors` trace without what differs from run to run: times, ids and callers.
 pub fn stable_lines(text: &str) -> Vec<String> {
     let stable = |line: &str| {
         let line = line.trim_end();
@@ -32,7 +32,12 @@ pub fn stable_lines(text: &str) -> Vec<String> {
             .map_or(line, |parts| parts.0)
             .to_string()
     };
-    text.lines().map(stable).collect()
+    let mut is_caller = false;
+    let is_stable = |line: &String| {
+        is_caller = line.ends_with(" (caller)") || (is_caller && line.starts_with("    | "));
+        !is_caller
+    };
+    text.lines().map(stable).filter(is_stable).collect()
 }
 
 pub fn records_of<'a>(records: &'a [Value], call: &str) -> Vec<&'a Value> {

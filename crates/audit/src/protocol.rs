@@ -16,6 +16,12 @@ pub const FAILURES: &str = "CLMUX_RUN_FAILURES";
 /// libraries (joined by `:`), each variable, and an empty one.
 pub const FIRST_CALL: &str = "CLMUX_RUN_FIRST_CALL";
 
+/// Names a socket at which the command turns places in files into places in their sources.
+///
+/// A question has a line for each place: its offset in hexadecimal, a tab and the file. The answer has a line for each
+/// function there, inlined ones first: the place's index, the function and `file:line`, between tabs. Either may be empty.
+pub const SYMBOLS: &str = "CLMUX_RUN_SYMBOLS";
+
 /// No file can have a name that starts so. The library tries to open this and the decimal address of a
 /// word, in which the module then stores the address of its `Shared`.
 pub const GREETING: &str = "/dev/null/clmux-";

@@ -1,9 +1,10 @@
 //! One model of the program's objects, for every observer.
 //!
-//! `table` finds an object by its handle, `tracking` keeps the objects in step with the calls, and `order` follows
-//! the commands. An object has a few
+//! `table` finds an object by its handle, `tracking` keeps the objects in step with the calls, `order` follows the
+//! commands, and `memory` has the allocations and mappings. An object has a few
 //! facts that seldom change (`Known`), which are handed out as copies, and a state behind its own lock (`Entry`).
 
+pub mod memory;
 #[allow(dead_code)]
 pub mod order;
 mod stamp;

@@ -1,8 +1,9 @@
-//! The rules for each handle that a call is given: it is an object, of the right type, alive, and of the same platform.
+//! The rules for each handle that a call is given: it is an object, of the right type, alive, and of the same
+//! platform and context.
 
-use super::report::Refusal;
+use super::report::{self, Refusal};
 use crate::api::{Arguments, Kind, Object, Param, constants::*, query};
-use crate::driver::Driver;
+use crate::driver::{Driver, Platform};
 use crate::observe::Call;
 use crate::observe::model::{self, Known, Source, Standing};
 use crate::sys::{self, image};
@@ -14,11 +15,13 @@ enum Fault {
     WrongType,
     Released,
     Foreign,
+    /// Drivers mostly reject this themselves, so it is a finding only once one has not.
+    OtherContext,
 }
 
 /// Where a handle stands among a call's inputs.
 #[derive(Clone, Copy)]
-struct Use {
+pub struct Use {
     at: usize,
     /// `None` for a kernel's argument, which may be any object or none.
     object: Option<Object>,
@@ -34,9 +37,14 @@ pub fn has_second_loader() -> bool {
     })
 }
 
+/// Whether no call to this platform can have gone past the model.
+pub fn sees_everything(platform: &Platform) -> bool {
+    !model::has_unknown_function(platform) && !has_second_loader()
+}
+
 /// Whether a kernel's argument takes an object, and not a number that happens to equal a handle.
-fn takes_object(call: &Call) -> Option<bool> {
-    let (kernel, index) = (call.live(Param::kernel)?, call.get(Param::arg_index)? as u32);
+pub fn takes_object(call: &Call, index: u32) -> Option<bool> {
+    let kernel = call.live(Param::kernel)?;
     match kernel.ask_about_argument(index, CL_KERNEL_ARG_ADDRESS_QUALIFIER) {
         Ok(qualifier) if qualifier == CL_KERNEL_ARG_ADDRESS_PRIVATE.to_ne_bytes() => {
             let name = kernel.ask_about_argument(index, CL_KERNEL_ARG_TYPE_NAME).ok()?;
@@ -46,6 +54,13 @@ fn takes_object(call: &Call) -> Option<bool> {
         // Without `-cl-kernel-arg-info`, a driver tells only by accepting NULL, which a pointer does and a number does not.
         Err(_) => kernel.accepts_null(index),
     }
+}
+
+#[inline]
+fn is_of_other_context(subject: &Known, known: &Known) -> bool {
+    let is_sure =
+        |known: &Known| known.context != 0 && known.is_exact() && known.standing != Standing::Released;
+    subject.context != known.context && is_sure(subject) && is_sure(known)
 }
 
 /// What the model has against a handle.
@@ -78,6 +93,7 @@ fn suspect(call: &Call, subject: Option<&Known>, used: Use) -> Option<Fault> {
         _ if !has_type && known.is_exact() => Some(Fault::WrongType),
         _ if is_released && known.source == Source::Made => Some(Fault::Released),
         _ if is_foreign && (known.is_exact() || known.standing != Standing::Released) => Some(Fault::Foreign),
+        _ if subject.is_some_and(|subject| is_of_other_context(subject, &known)) => Some(Fault::OtherContext),
         _ => None,
     }
 }
@@ -106,7 +122,8 @@ fn is_certain(call: &Call, used: Use, fault: Fault) -> bool {
     let is_from_driver =
         || sys::stack::find_caller(&|address| !image::is_ours(address)).and_then(Driver::holding).is_some();
     (!may_be_object || is_plainly_foreign() || !may_be_another())
-        && (used.object.is_some() || takes_object(call) == Some(true))
+        && (used.object.is_some()
+            || call.get(Param::arg_index).and_then(|index| takes_object(call, index as u32)) == Some(true))
         && !is_from_driver()
 }
 
@@ -138,6 +155,13 @@ fn refusal(call: &Call, used: Use, fault: Fault) -> Refusal {
         Fault::NotAnObject => "is not an OpenCL object".into(),
         Fault::WrongType => format!("is not of type {}", Noun::of(used.object.unwrap_or(Object::Mem)).text()),
         Fault::Released => "has been released".into(),
+        Fault::OtherContext => format!(
+            "belongs to context#{}, but {}; the driver has let this through",
+            known.map_or(0, |known| known.context),
+            call.subject()
+                .map(|own| format!("{} to context#{}", own.name(), own.context))
+                .unwrap_or_default()
+        ),
         Fault::Foreign => format!(
             "is from another platform than {}",
             call.subject().map(|subject| subject.described()).unwrap_or_default()
@@ -150,15 +174,28 @@ fn refusal(call: &Call, used: Use, fault: Fault) -> Refusal {
     }
 }
 
+/// Reports an object of another context, in a call that has succeeded.
+#[cold]
+pub fn report_other_context(call: &Call, used: Use) {
+    if is_certain(call, used, Fault::OtherContext) {
+        report::find_in(call, &refusal(call, used, Fault::OtherContext).reason);
+    }
+}
+
+/// `other_context` gets a handle that is of another context than the call's subject.
 #[inline]
-pub fn examine(call: &Call) -> Option<Refusal> {
+pub fn examine(call: &Call, other_context: &mut Option<Use>) -> Option<Refusal> {
     let subject = call.subject();
     let found = call.plan().handles_in.iter().find_map(|&at| {
         call.find_handle(at, |object, handle| {
             let used = Use { at, object, handle };
-            suspect(call, subject.as_ref(), used)
-                .filter(|fault| is_certain(call, used, *fault))
-                .map(|fault| (used, fault))
+            match suspect(call, subject.as_ref(), used)? {
+                Fault::OtherContext => {
+                    *other_context = Some(used);
+                    None
+                }
+                fault => is_certain(call, used, fault).then_some((used, fault)),
+            }
         })
     });
     found.map(|(used, fault)| refusal(call, used, fault))

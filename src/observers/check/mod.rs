@@ -2,15 +2,21 @@
 //!
 //! The rule throughout is no false alarm: what cannot be known for certain goes through.
 
+mod allocations;
+mod forks;
 mod handles;
+mod launches;
 mod leaks;
+mod mapped;
 pub mod report;
 
 pub use report::note_fault;
 
 use crate::api::{Arguments, Function};
 use crate::observe::changes::Answer;
+use crate::observe::model::memory::{self, Effect};
 use crate::observe::{Call, End, Interest, Needs, Observer};
+use crate::sys::fork;
 use crate::{log, settings};
 use clmux_config::modes::Checks;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -46,8 +52,30 @@ impl Checker {
     }
 }
 
+/// The rules about the memory that a call uses.
+#[inline]
+fn examine_memory(call: &Call) -> Option<report::Refusal> {
+    use Function::*;
+    let plan = call.plan();
+    match call.function() {
+        clEnqueueNDRangeKernel | clEnqueueTask => return launches::examine(call, call.words()[1] as usize),
+        clReleaseMemObject | clReleaseSampler | clReleaseCommandQueue => launches::note_release(),
+        _ if plan.effect == Some(Effect::Free) => return allocations::examine_free(call),
+        _ if plan.moves_data
+            && plan.effect.is_none()
+            && (memory::is_any_mapped_for_writing() || memory::has_any_been_allocated()) =>
+        {
+            mapped::examine_transfer(call);
+            return allocations::examine_transfer(call);
+        }
+        _ => {}
+    }
+    None
+}
+
 impl Observer for Checker {
-    type State = ();
+    /// A handle of another context.
+    type State = Option<handles::Use>;
 
     fn interest(&self, _: Function) -> Interest {
         Interest::Calls
@@ -57,12 +85,22 @@ impl Observer for Checker {
         Needs { origins: true, ..Needs::default() }
     }
 
-    fn before(&self, call: &mut Call, _: &mut ()) {
-        if let Some(refusal) = handles::examine(call) {
+    fn before(&self, call: &mut Call, other_context: &mut Self::State) {
+        if fork::generation() != fork::FIRST {
+            forks::examine(call);
+        }
+        if let Some(refusal) = handles::examine(call, other_context).or_else(|| examine_memory(call)) {
             report::refuse(call, &refusal);
             return call.answer(Answer::Refused(refusal.status));
         }
         self.warn_if_too_new(call);
+    }
+
+    fn after(&self, call: &mut Call, other_context: &mut Self::State) {
+        if !call.has_failed() {
+            mapped::count_user_events(call.function());
+            other_context.inspect(|used| handles::report_other_context(call, *used));
+        }
     }
 
     fn on_fork(&self) {

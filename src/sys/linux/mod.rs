@@ -15,6 +15,7 @@ pub mod output;
 pub mod sanitizer;
 pub mod search;
 pub mod signals;
+pub mod socket;
 pub mod stack;
 
 use std::panic::{self, AssertUnwindSafe};
