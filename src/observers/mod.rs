@@ -5,6 +5,7 @@ mod callers;
 mod check;
 mod explain;
 mod fail;
+mod record;
 mod signature;
 mod timing;
 mod trace;
@@ -21,16 +22,22 @@ fn stage(observer: Option<impl Stage + 'static>) -> Option<&'static dyn Stage> {
 /// Those that the variables ask for, from the nearest to the program to the nearest to the driver.
 pub fn wanted() -> Vec<&'static dyn Stage> {
     let trace = trace::Trace::open();
+    let recorder = record::Recorder::new();
+    let is_recorded = recorder.is_some();
+    let has_records = is_recorded || trace.is_some_and(|trace| trace.views.records.is_some());
+    // A recording takes what a trace would leave out.
+    let narrowed = trace.filter(|_| !is_recorded);
     let all = [
-        stage(trace.and_then(signature::Signatures::new)),
+        stage(recorder),
+        stage(has_records.then(|| signature::Signatures::new(narrowed)).flatten()),
         stage(trace.and_then(trace::Records::new)),
         stage(trace.and_then(trace::Counts::new)),
-        stage(trace.and_then(explain::Explainer::new)),
-        stage(trace.and_then(|trace| trace.views.records).map(|_| explain::Listener)),
+        stage(has_records.then(|| explain::Explainer::new(narrowed))),
+        stage(has_records.then_some(explain::Listener)),
         stage(trace.and_then(callers::Callers::new)),
         stage(check::Checker::new()),
         stage(fail::Injector::new()),
-        stage(timing::Timer::new(trace)),
+        stage((is_recorded || trace.is_some()).then(|| timing::Timer::new(narrowed)).flatten()),
     ];
     all.into_iter().flatten().collect()
 }

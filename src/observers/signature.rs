@@ -130,7 +130,9 @@ pub fn parameters(call: &Call, kernel: Live) -> Option<Vec<Parameter>> {
 pub struct Signatures(View);
 
 impl Signatures {
-    pub fn new(trace: &Trace) -> Option<Self> {
+    /// With no trace to suit, it is for all calls.
+    pub fn new(trace: Option<&Trace>) -> Option<Self> {
+        let Some(trace) = trace else { return Some(Self(View::Calls)) };
         trace.views.records.filter(|_| trace.filter.has_function(Function::clSetKernelArg)).map(Self)
     }
 }

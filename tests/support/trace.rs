@@ -63,3 +63,11 @@ impl Machine {
         serde_json::from_str(&self.trace("timeline", program)).unwrap()
     }
 }
+
+impl Machine {
+    /// The same machine, recording to the file `recording`, which starts out absent.
+    pub fn recording(&self) -> Self {
+        let _ = std::fs::remove_file(self.path("recording"));
+        self.with("CLMUX_RECORD", "recording")
+    }
+}

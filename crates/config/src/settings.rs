@@ -25,6 +25,8 @@ settings! {
     CLMUX_TRACE_FILE: "a path; %p is the process id", "Append the trace to this file, not to stderr";
     CLMUX_TRACE_ONLY: "function globs and driver names, with ! to exclude", "Trace only these calls";
     CLMUX_TRACE_DEVICE: "0 or 1", "Add each command's time on the device to the trace";
+    CLMUX_RECORD: "a path; %p is the process id", "Record the calls and their data in this file";
+    CLMUX_RECORD_DATA: "0 or 1", "With 0, record the calls alone";
     CLMUX_DRIVERS: "driver names or globs, with ! to drop", "Load only these drivers, in this order";
     CLMUX_DEVICES: "cpu, gpu, accelerator, custom, name globs or driver:index, with ! to drop", "Show only these devices, in this order";
     CLMUX_ISOLATE: "driver names or globs, each with an optional :namespace or :deep", "Open these drivers apart from the rest of the process";

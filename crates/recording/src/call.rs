@@ -3,7 +3,7 @@
 use crate::data::{Data, Place, Store};
 use crate::decode::{self, Fields};
 use crate::format::{MARKS, MAX_PARTS, Role};
-use clmux_api::{Arguments, Function, Type};
+use clmux_api::{Arguments, Function, Kind, Type};
 use clmux_views::names::{Id, Name, Names};
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
@@ -149,11 +149,18 @@ impl Call {
     /// Takes the names of its inputs from `known`.
     pub(crate) fn name_inputs(&mut self, known: impl Fn(u64) -> Option<Object>) {
         let mut objects = std::mem::take(&mut self.objects);
+        let mut name = |handle: u64| {
+            objects.extend(known(handle).map(|object| (handle, false, object)));
+            (objects.len() > 2 * MAX_PARTS).then_some(())
+        };
         for at in 0..self.words.len() {
-            self.find_handle(at, |_, handle| {
-                objects.extend(known(handle as u64).map(|object| (handle as u64, false, object)));
-                (objects.len() > 2 * MAX_PARTS).then_some(())
-            });
+            match self.kind(at) {
+                // A platform may stand there too.
+                Kind::Properties(word) => {
+                    word.values(self.bytes(at, usize::MAX).unwrap_or_default()).find_map(&mut name)
+                }
+                _ => self.find_handle(at, |_, handle| name(handle as u64)),
+            };
         }
         objects.sort_by_key(|object| object.0);
         self.objects = objects;
@@ -192,6 +199,12 @@ impl Call {
         wanted.map(|part| (part.place.1, part.place.2, self.data(part)))
     }
 
+    /// The kernels that it has made, by their handles, each with the text of its parameters.
+    pub fn parameters(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        let wanted = self.parts.iter().filter(|part| part.place.0 == Role::PARAMETERS);
+        wanted.filter_map(|part| Some((part.place.1, self.fetch(part.place, MAX_GLANCE as usize)?)))
+    }
+
     #[inline]
     fn fetch(&self, place: (Role, u64, u64), limit: usize) -> Option<&[u8]> {
         let part = self.find(place)?;
@@ -227,8 +240,7 @@ impl Arguments for Call {
 
     #[inline]
     fn bytes(&self, at: usize, limit: usize) -> Option<&[u8]> {
-        let role =
-            if matches!(self.kind(at), clmux_api::Kind::Data(_)) { Role::INPUT } else { Role::ARGUMENT };
+        let role = if matches!(self.kind(at), Kind::Data(_)) { Role::INPUT } else { Role::ARGUMENT };
         self.fetch((role, at as u64, 0), limit)
     }
 

@@ -228,16 +228,19 @@ impl Encoder {
         [command.queue].into_iter().chain(command.device).for_each(|name| self.name(name));
     }
 
-    /// At most `MAX_BLOCK` bytes, whose hash is `hash`. They are compressed if that saves an eighth.
-    pub fn block(&mut self, hash: u128, bytes: &[u8]) {
+    /// At most `MAX_BLOCK` bytes, whose hash is `hash`. Says whether they are compressed, which has to save an eighth.
+    pub fn block(&mut self, hash: u128, bytes: &[u8], may_compress: bool) -> bool {
         self.start(kind::BLOCK, 0);
         self.raw(&hash.to_le_bytes());
         self.numbers(&[bytes.len() as u64]);
         let room = self.room(lz4_flex::block::get_maximum_output_size(bytes.len()));
-        match lz4_flex::block::compress_into(bytes, room) {
-            Ok(length) if length < bytes.len() - bytes.len() / 8 => self.length += length,
-            _ => self.raw(bytes),
+        let length = may_compress.then(|| lz4_flex::block::compress_into(bytes, room).ok()).flatten();
+        let length = length.filter(|length| *length < bytes.len() - bytes.len() / 8);
+        match length {
+            Some(length) => self.length += length,
+            None => self.raw(bytes),
         }
+        length.is_some()
     }
 
     /// The offsets of the blocks that make up some data.

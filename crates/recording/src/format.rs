@@ -34,6 +34,8 @@ pub struct Header {
 
 impl Header {
     pub const SIZE: usize = 32;
+    /// The end of a recording that could not be finished. Nothing more is added to it.
+    pub const STOPPED: u64 = u64::MAX;
 
     pub fn encode(&self) -> Vec<u8> {
         let flags = u32::from(self.has_data).to_le_bytes();
@@ -161,6 +163,8 @@ impl Role {
     pub const INCLUDE: Self = Self(10);
     /// The hash of the binary with this index in an answer to `CL_PROGRAM_BINARIES`.
     pub const BINARY_HASH: Self = Self(11);
+    /// The parameters of the new kernel whose handle is the key, as `parameters::encode` gives them.
+    pub const PARAMETERS: Self = Self(12);
 }
 
 /// Why the driver never saw a call, by its number from 1.

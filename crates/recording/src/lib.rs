@@ -6,7 +6,7 @@
 //! | `encode`, `decode` | One record to bytes, and back |
 //! | `file`, `reader` | Opens a recording, and gives its records in the order of time |
 //! | `call`, `data` | A recorded call, and the data that goes with it |
-//! | `includes` | The `#include` lines of a program's source |
+//! | `includes`, `parameters` | The `#include` lines of a program's source, and what its kernels take |
 #![forbid(unsafe_code)]
 
 mod call;
@@ -16,6 +16,7 @@ pub mod encode;
 mod file;
 pub mod format;
 pub mod includes;
+pub mod parameters;
 mod reader;
 
 pub use call::{Call, Outcome};

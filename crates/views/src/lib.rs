@@ -8,10 +8,15 @@
 //! | `events` | What is not a call: notes, and commands on the device |
 //! | `names`, `parameter` | What objects and a kernel's parameters are called |
 //! | `summary`, `timeline` | The tables, and the tracks of commands |
+//! | `hints`, `demangle` | The remarks under those tables, and the names of SYCL kernels in them |
+//! | `filter` | Which calls are shown |
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod demangle;
 pub mod events;
+pub mod filter;
+pub mod hints;
 pub mod layout;
 pub mod line;
 pub mod names;
@@ -19,3 +24,5 @@ pub mod parameter;
 pub mod summary;
 pub mod timeline;
 mod values;
+
+pub use demangle::kernel_name;

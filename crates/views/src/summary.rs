@@ -1,9 +1,9 @@
 //! The `summary` view: counts of calls and of commands, and the tables that show them.
 
 use crate::events::{Command, Times};
+use crate::hints::Hints;
 use crate::names::Name;
 use clmux_api::Function;
-use clmux_config::text::Shown;
 use itertools::Itertools;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -42,6 +42,7 @@ impl Tally {
 pub struct Summary<'a> {
     pub calls: BTreeMap<(&'a str, Function), Tally>,
     commands: BTreeMap<(&'a str, Option<Name<'a>>, &'a [u8]), Tally>,
+    pub hints: Hints<'a>,
 }
 
 struct Row<'a> {
@@ -104,9 +105,10 @@ impl<'a> Summary<'a> {
     pub fn count_command(&mut self, driver: &'a str, command: &Command<'a>, outcome: Result<Times, i32>) {
         let tally = self.commands.entry((driver, command.device, command.name())).or_default();
         tally.count(outcome.ok().map(Times::length), outcome.is_err(), outcome.map_or(0, |_| command.bytes));
+        outcome.into_iter().for_each(|times| self.hints.see_command(command, times));
     }
 
-    /// The tables that have a row. `whose` ends each title.
+    /// The tables that have a row, and then the hints. `whose` ends each title.
     pub fn text(&self, whose: &str) -> String {
         let calls = self.calls.iter().map(|((driver, function), tally)| Row {
             driver,
@@ -116,7 +118,7 @@ impl<'a> Summary<'a> {
         });
         let commands = self.commands.iter().map(|((driver, device, name), tally)| Row {
             driver,
-            what: Shown(name).to_string(),
+            what: crate::kernel_name(name),
             device: device.map(|device| device.to_string()),
             tally: *tally,
         });
@@ -124,6 +126,7 @@ impl<'a> Summary<'a> {
         let filled = tables.into_iter().filter(|(_, lines)| lines.len() > 1);
         filled
             .flat_map(|(title, lines)| [format!("clmux: {title} of {whose}")].into_iter().chain(lines))
+            .chain(self.hints.lines())
             .join("\n")
     }
 }

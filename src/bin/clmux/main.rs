@@ -13,7 +13,9 @@ mod manual;
 mod opencl;
 mod output;
 mod probe;
+mod record;
 mod run;
+mod show;
 mod snapshot;
 mod style;
 
@@ -43,6 +45,8 @@ const EXAMPLES: &str = "Examples:
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Options>),
+    Record(record::Options),
+    Show(show::Options),
     List(list::Options),
     Doctor(doctor::Options),
     Drivers(drivers::Options),
@@ -63,6 +67,8 @@ fn dispatch() -> anyhow::Result<ExitCode> {
     let done = |result: anyhow::Result<()>| result.map(|()| ExitCode::SUCCESS);
     match cli.command {
         Command::Run(options) => run::main(*options),
+        Command::Record(options) => record::main(options),
+        Command::Show(options) => show::main(options),
         Command::List(options) => list::main(options),
         Command::Doctor(options) => doctor::main(options),
         Command::Drivers(options) => done(drivers::main(options)),

@@ -7,11 +7,12 @@ use crate::api::{Arguments, Function, constants::CL_INVALID_OPERATION};
 use crate::observe::{Call, Event, Interest, Observer, model, publish};
 use clmux_views::events::Note;
 
-pub struct Explainer(&'static Trace);
+pub struct Explainer(Option<&'static Trace>);
 
 impl Explainer {
-    pub fn new(trace: &'static Trace) -> Option<Self> {
-        trace.views.records.map(|_| Self(trace))
+    /// With no trace to suit, it is for all calls.
+    pub fn new(trace: Option<&'static Trace>) -> Self {
+        Self(trace)
     }
 }
 
@@ -27,7 +28,11 @@ impl Observer for Explainer {
     type State = ();
 
     fn interest(&self, function: Function) -> Interest {
-        if self.0.filter.has_function(function) { Interest::Failures } else { Interest::None }
+        if self.0.is_none_or(|trace| trace.filter.has_function(function)) {
+            Interest::Failures
+        } else {
+            Interest::None
+        }
     }
 
     fn after(&self, call: &mut Call, _: &mut ()) {

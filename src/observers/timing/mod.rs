@@ -15,7 +15,8 @@ use clmux_views::events::Command;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 pub struct Timer {
-    trace: &'static Trace,
+    /// The trace that it has to suit. With none, it is for all commands and any view.
+    trace: Option<&'static Trace>,
     launches: AtomicU64,
     /// Whether the program waits for some object's destructor, which an event that we hold could delay.
     has_destructors: AtomicBool,
@@ -40,16 +41,20 @@ fn is_count_query(call: &Call) -> bool {
 impl Timer {
     pub fn new(trace: Option<&'static Trace>) -> Option<Self> {
         let is_wanted = log::choice(&settings::CLMUX_TRACE_DEVICE, settings::switch) == Some(true);
-        let trace = trace.filter(|_| is_wanted)?;
-        pending::NEEDS_QUEUED.store(trace.views.records == Some(View::Timeline), Relaxed);
-        Some(Self { trace, launches: 0.into(), has_destructors: false.into() })
+        let timer = is_wanted.then(|| Self { trace, launches: 0.into(), has_destructors: false.into() })?;
+        pending::NEEDS_QUEUED.store(timer.may_be_drawn(), Relaxed);
+        Some(timer)
+    }
+
+    fn may_be_drawn(&self) -> bool {
+        self.trace.is_none_or(|trace| trace.views.records == Some(View::Timeline))
     }
 
     fn is_timed(&self, call: &Call) -> bool {
-        let filter = &self.trace.filter;
         call.plan().event.is_some()
-            && filter.has_function(call.function())
-            && filter.has_driver(call.platform())
+            && self.trace.is_none_or(|Trace { filter, .. }| {
+                filter.has_function(call.function()) && filter.has_driver(call.platform())
+            })
     }
 
     fn follow(&self, call: &mut Call, launch: Option<u64>) -> Option<()> {
@@ -96,7 +101,7 @@ impl Observer for Timer {
     }
 
     fn needs(&self) -> Needs {
-        Needs { times: self.trace.views.records == Some(View::Timeline), ..Needs::default() }
+        Needs { times: self.may_be_drawn(), ..Needs::default() }
     }
 
     fn before(&self, call: &mut Call, is_timed: &mut bool) {

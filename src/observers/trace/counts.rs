@@ -8,6 +8,7 @@ use crate::observe::{Call, End, Event, Interest, Needs, Observer};
 use crate::sys::{self, lock::Lock, signals};
 use crate::verdict::Verdict;
 use clmux_views::events::Note;
+use clmux_views::hints;
 use clmux_views::line::Line;
 use clmux_views::summary::{Summary, Tally};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -92,6 +93,9 @@ impl Observer for Counts {
         /// Programs and compilers install handlers of their own at any time.
         const WATCH_INTERVAL_NS: u64 = 1_000_000;
         let (platform, bytes, (start, end)) = (call.platform(), call.bytes_moved(), call.time);
+        if hints::is_telling(call) && !call.has_failed() && self.trace.filter.has_driver(platform) {
+            self.commands.with(|summary| summary.hints.see(call, end - start));
+        }
         self.locals.of(call.thread).with(|local| {
             let is_same =
                 |lane: &Lane| lane.platform.map(std::ptr::from_ref) == platform.map(std::ptr::from_ref);

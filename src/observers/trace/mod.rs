@@ -6,6 +6,7 @@ mod records;
 mod sink;
 
 pub use counts::Counts;
+pub use filter::driver_name;
 pub use records::Records;
 
 use crate::driver::{DRIVERS, Platform};

@@ -54,6 +54,23 @@ pub fn read_word(address: usize) -> Option<usize> {
     readable.then(|| unsafe { first_word(address) })
 }
 
+/// Copies foreign memory, for a system call a page. It remembers the latest page, so it must not be kept for long.
+#[derive(Default)]
+pub struct Copier(Option<usize>);
+
+impl Copier {
+    /// Fills `room` from `address`, unless reading would fault.
+    pub fn copy(&mut self, address: usize, room: &mut [u8]) -> Option<()> {
+        let last = address.checked_add(room.len().checked_sub(1)?).filter(|_| address >= LOWEST_ADDRESS)?;
+        for page in address / PAGE..=last / PAGE {
+            self.0 = Some((self.0 == Some(page) || is_readable(address.max(page * PAGE))).then_some(page)?);
+        }
+        // SAFETY: the kernel has just read each of these pages.
+        unsafe { room.as_mut_ptr().copy_from(address as *const u8, room.len()) };
+        Some(())
+    }
+}
+
 /// Whether `address` may be code. Where `/proc` is hidden, all that is readable outside an image may be.
 ///
 /// The kernel is asked before the dynamic linker, whose lock a forked child may have inherited shut.

@@ -96,6 +96,48 @@ fn on_large_stack(work: &dyn Fn()) {
     }
 }
 
+/// What one thread knows of the program's signal mask and handlers, which it may change at any time.
+pub struct Care {
+    pub may_block_bus: bool,
+    /// When the thread last left the mapped file, and last made sure of the handlers.
+    pub left: u64,
+    watched: u64,
+    watches: u32,
+}
+
+impl Default for Care {
+    fn default() -> Self {
+        Self { may_block_bus: true, left: 0, watched: 0, watches: 0 }
+    }
+}
+
+impl Care {
+    /// Making sure takes system calls, so a thread in a tight loop does it only now and then.
+    #[inline]
+    pub fn is_due(&mut self, now: u64, is_entering: bool) -> bool {
+        const ALWAYS_AT_FIRST: u32 = 1000;
+        const PAUSE_NS: u64 = 2_000;
+        const INTERVAL_NS: u64 = 50_000;
+        let has_paused = is_entering && now.wrapping_sub(self.left) > PAUSE_NS;
+        let is_due =
+            self.watches < ALWAYS_AT_FIRST || has_paused || now.wrapping_sub(self.watched) > INTERVAL_NS;
+        if is_due {
+            (self.watched, self.watches) = (now, self.watches.saturating_add(1));
+        }
+        is_due
+    }
+
+    /// Makes sure of the handler if that is due, and has `with_bus_unblocked` look at the mask again.
+    #[inline]
+    pub fn renew(&mut self, now: u64, is_entering: bool) {
+        if self.is_due(now, is_entering) {
+            watch_bus();
+            self.may_block_bus = true;
+        }
+        self.left = now;
+    }
+}
+
 /// Runs `work`, which touches a mapped file, with `SIGBUS` unblocked: a fault ends a thread that blocks it.
 #[inline]
 pub fn with_bus_unblocked<T>(may_be_blocked: &mut bool, work: impl FnOnce() -> T) -> T {

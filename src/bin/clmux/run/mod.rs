@@ -2,10 +2,10 @@
 
 mod first_call;
 mod inherited;
-mod parent;
+pub mod parent;
 mod reach;
 mod strict;
-mod values;
+pub mod values;
 
 pub use first_call::{FirstCall, first_call};
 pub use reach::{past_clmux, under_clmux};
@@ -161,20 +161,31 @@ pub fn main(options: Options) -> Result<ExitCode> {
     effective(&settings::CLMUX_FAIL, &flags, values::rules)?;
     let is_strict = values::has(&effective(&settings::CLMUX_CHECK, &flags, values::checks)?, "strict");
 
-    let program = &options.command[0];
-    let mut command = Command::new(program);
-    command.args(&options.command[1..]).envs(flags).envs(options.view.variables()?);
-    command.envs(under_clmux()?).envs(reach::for_valgrind()?);
-    let bypass = reach::is_out_of_reach(program)
-        .then(|| format!("{} is set-id, so it uses OpenCL without clmux", shown(program)));
-    bypass.as_ref().inspect(|bypass| output::note(format_args!("{bypass}")));
+    let (mut command, bypass) = prepare(&options.command, &options.view)?;
+    command.envs(flags);
     if is_strict
         && let Some(status) = strict::supervise(&mut command, bypass.map(|line| line + "\n").as_deref())?
     {
         return Ok(status);
     }
+    Ok(exec(&mut command))
+}
+
+/// The command that runs a program on this loader, and what has been said if the program is out of reach.
+pub fn prepare(words: &[OsString], view: &View) -> Result<(Command, Option<String>)> {
+    let program = &words[0];
+    let mut command = Command::new(program);
+    command.args(&words[1..]).envs(view.variables()?).envs(under_clmux()?).envs(reach::for_valgrind()?);
+    let bypass = reach::is_out_of_reach(program)
+        .then(|| format!("{} is set-id, so it uses OpenCL without clmux", shown(program)));
+    bypass.as_ref().inspect(|bypass| output::note(format_args!("{bypass}")));
+    Ok((command, bypass))
+}
+
+/// Becomes the program, or else gives the status that a shell would.
+pub fn exec(command: &mut Command) -> ExitCode {
     // SAFETY: `exec` does not fork, so nothing limits what may run before it.
     let error = unsafe { command.pre_exec(inherited::restore) }.exec();
-    output::note(format_args!("cannot run {}: {error}", shown(program)));
-    Ok(ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }))
+    output::note(format_args!("cannot run {}: {error}", shown(command.get_program())));
+    ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 })
 }

@@ -3,6 +3,7 @@
 mod mapped;
 mod open;
 
+pub use crate::sys::signals::Care;
 pub use mapped::Ticket;
 
 use crate::observe::pipeline;
@@ -32,33 +33,6 @@ static TEXT: Framing = Framing { opener: b"", closer: b"\n", beginning: b"", suf
 static JSON: Framing = Framing { opener: b"", closer: b"\n", beginning: b"{\"call\":", suffix: ".jsonl" };
 static TIMELINE: Framing =
     Framing { opener: b"[", closer: b"\n]\n", beginning: b"[\n{", suffix: ".timeline.json" };
-
-/// What one thread knows of the program's signal mask and handlers, which it may change at any time.
-#[derive(Default)]
-pub struct Care {
-    may_block_bus: bool,
-    /// When the thread last left the trace, and last made sure of the handlers.
-    left: u64,
-    watched: u64,
-    watches: u32,
-}
-
-impl Care {
-    /// Making sure takes system calls, so a thread in a tight loop does it only now and then.
-    #[inline]
-    fn is_due(&mut self, now: u64, is_entering: bool) -> bool {
-        const ALWAYS_AT_FIRST: u32 = 1000;
-        const PAUSE_NS: u64 = 2_000;
-        const INTERVAL_NS: u64 = 50_000;
-        let has_paused = is_entering && now.wrapping_sub(self.left) > PAUSE_NS;
-        let is_due =
-            self.watches < ALWAYS_AT_FIRST || has_paused || now.wrapping_sub(self.watched) > INTERVAL_NS;
-        if is_due {
-            (self.watched, self.watches) = (now, self.watches.saturating_add(1));
-        }
-        is_due
-    }
-}
 
 pub struct Sink {
     /// The file's name, with `%p` still in it.
@@ -247,12 +221,7 @@ impl Sink {
     pub fn close(&self) {
         match self.output.get().filter(|output| output.generation == fork::generation()) {
             Some(output) if output.is_mapped => {
-                self.with_file(
-                    output,
-                    &mut Care { may_block_bus: true, ..Care::default() },
-                    true,
-                    Region::trim,
-                );
+                self.with_file(output, &mut Care::default(), true, Region::trim);
             }
             // Perfetto reads an array that is left open, but nothing after one that is closed.
             Some(output)
