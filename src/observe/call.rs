@@ -145,7 +145,8 @@ impl<'a> Call<'a> {
         if self.plan.moves_data && !self.has_failed() { self.size_of_transfer().unwrap_or(0) } else { 0 }
     }
 
-    fn size_of_transfer(&self) -> Option<u64> {
+    /// How many bytes a command is asked to read, write, copy, fill or map.
+    pub fn size_of_transfer(&self) -> Option<u64> {
         self.get(Param::size).or_else(|| {
             let which = [Param::image, Param::src_image, Param::dst_image]
                 .into_iter()

@@ -4,9 +4,10 @@ use super::call::Call;
 use super::live::Live;
 use crate::api::{Arguments, Extent, Kind, Layout, Param, Type, constants::*};
 use crate::sys::memory::Copier;
+use std::ops::Range;
 
 /// Rows of equal width, in slices. Its data is those rows with nothing between them.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Rows {
     address: u64,
     /// The bytes in a row, the rows in a slice, and the slices.
@@ -20,8 +21,12 @@ impl Rows {
         Self { address, counts: [length, 1, 1], pitches: [length; 2] }
     }
 
+    pub fn of_bytes(bytes: Range<u64>) -> Self {
+        Self::plain(bytes.start, bytes.end.saturating_sub(bytes.start))
+    }
+
     /// A pitch of zero leaves no room between.
-    fn new(address: u64, counts: [u64; 3], [row, slice]: [u64; 2]) -> Self {
+    pub fn new(address: u64, counts: [u64; 3], [row, slice]: [u64; 2]) -> Self {
         let row = if row == 0 { counts[0] } else { row };
         Self {
             address,
@@ -55,8 +60,22 @@ impl Rows {
         steps.into_iter().fold(self.address, u64::saturating_add)
     }
 
+    /// The same shape, starting at this byte, row and slice.
+    pub fn moved_to(self, origin: [u64; 3]) -> Self {
+        Self { address: self.place(origin), ..self }
+    }
+
+    /// Its rows, which ascend if a driver has accepted them.
+    #[allow(dead_code)]
+    pub fn runs(self) -> impl Iterator<Item = Range<u64>> {
+        let [width, rows, slices] = self.counts;
+        (0..slices).flat_map(move |slice| {
+            (0..rows).map(move |row| self.place([0, row, slice])..self.place([width, row, slice]))
+        })
+    }
+
     /// From its first byte to its last, with all that lies between the rows.
-    pub fn span(&self) -> std::ops::Range<u64> {
+    pub fn span(&self) -> Range<u64> {
         let [width, rows, slices] = self.counts;
         self.address..self.place([width, rows.saturating_sub(1), slices.saturating_sub(1)])
     }
@@ -80,7 +99,7 @@ impl Rows {
 }
 
 impl Call<'_> {
-    fn three(&self, param: Param) -> Option<[u64; 3]> {
+    pub fn three(&self, param: Param) -> Option<[u64; 3]> {
         self.list(param)?.first_chunk().copied()
     }
 
@@ -92,7 +111,7 @@ impl Call<'_> {
             Extent::Length(length) => Some(Rows::plain(address, words[usize::from(length)])),
             Extent::Rectangle => {
                 let rows = Rows::new(address, self.three(Param::region)?, [words[at - 2], words[at - 1]]);
-                Some(Rows { address: rows.place(self.three(Param::host_origin)?), ..rows })
+                Some(rows.moved_to(self.three(Param::host_origin)?))
             }
             Extent::Pixels => Rows::of_image(
                 self.live(Param::image)?,

@@ -5,12 +5,14 @@
 //! | `pipeline` | The `Observer` trait, and the life cycle of a call |
 //! | `call`, `changes` | One call as safe values, and the ways in which an observer may change it |
 //! | `host` | Where the program's data lies in the host's memory |
-//! | `live` | The calls that an observer makes for itself |
+//! | `live`, `commands` | The calls that an observer makes for itself |
 //! | `model` | The program's objects |
 //! | `stack`, `thread` | Who made a call, and what is kept for each thread |
 
 pub mod call;
 pub mod changes;
+#[allow(dead_code)]
+mod commands;
 pub mod host;
 pub mod live;
 pub mod model;

@@ -2,6 +2,8 @@
 //!
 //! The rule throughout is no false alarm: what cannot be known for certain goes through.
 
+#[allow(dead_code)]
+mod accesses;
 mod allocations;
 mod forks;
 mod handles;
