@@ -66,7 +66,6 @@ impl Rows {
     }
 
     /// Its rows, which ascend if a driver has accepted them.
-    #[allow(dead_code)]
     pub fn runs(self) -> impl Iterator<Item = Range<u64>> {
         let [width, rows, slices] = self.counts;
         (0..slices).flat_map(move |slice| {

@@ -27,6 +27,8 @@ pub fn wanted() -> Vec<&'static dyn Stage> {
     let has_records = is_recorded || trace.is_some_and(|trace| trace.views.records.is_some());
     // A recording takes what a trace would leave out.
     let narrowed = trace.filter(|_| !is_recorded);
+    let checker = check::Checker::new();
+    let is_deep = checker.as_ref().is_some_and(|checker| checker.checks.is_deep);
     let all = [
         stage(recorder),
         stage(has_records.then(|| signature::Signatures::new(narrowed)).flatten()),
@@ -35,8 +37,9 @@ pub fn wanted() -> Vec<&'static dyn Stage> {
         stage(has_records.then(|| explain::Explainer::new(narrowed))),
         stage(has_records.then_some(explain::Listener)),
         stage(trace.and_then(callers::Callers::new)),
-        stage(check::Checker::new()),
+        stage(checker),
         stage(fail::Injector::new()),
+        stage(is_deep.then(check::Ordering::default)),
         stage((is_recorded || trace.is_some()).then(|| timing::Timer::new(narrowed)).flatten()),
     ];
     all.into_iter().flatten().collect()

@@ -10,6 +10,7 @@ mod architecture;
 mod check;
 mod check_certainty;
 mod check_memory;
+mod check_order;
 mod clients;
 mod command_doctor;
 mod command_doctor_loader;

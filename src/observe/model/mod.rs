@@ -5,7 +5,6 @@
 //! facts that seldom change (`Known`), which are handed out as copies, and a state behind its own lock (`Entry`).
 
 pub mod memory;
-#[allow(dead_code)]
 pub mod order;
 mod stamp;
 mod table;

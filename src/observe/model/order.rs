@@ -81,6 +81,15 @@ impl Position {
         self.lane.queue
     }
 
+    pub fn is_in_order(&self) -> bool {
+        !self.lane.is_out_of_order
+    }
+
+    /// Whether it comes after `other` in the same in-order queue.
+    pub fn is_behind(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.lane, &other.lane) && self.is_in_order() && self.number > other.number
+    }
+
     /// Whether the host knows that the command is over. `None` if the order has been too tangled to tell.
     pub fn is_over(&self) -> Option<bool> {
         self.lane.over.with(|over| over.has(self.number))?
@@ -100,13 +109,19 @@ impl Clock {
         &mut self.0[at].1
     }
 
-    fn join(&mut self, other: &Self) {
+    pub fn join(&mut self, other: &Self) {
         other.0.iter().for_each(|(lane, set)| self.of(lane).join(set));
     }
 
     /// Drops what the host knows to be over, which everything later comes after anyway.
-    fn prune(&mut self) {
+    pub fn prune(&mut self) {
         self.0.retain(|(lane, set)| lane.over.with(|over| !over.has_all(set)).unwrap_or(true));
+    }
+
+    /// Whether the host knows that all of these commands are over.
+    pub fn is_over(&mut self) -> bool {
+        self.prune();
+        self.0.is_empty()
     }
 
     /// Whether a command with this clock is certain to begin after `position` has ended. `None` as for `is_over`.
@@ -147,7 +162,12 @@ static HAS_UNSEEN_ORDER: AtomicBool = AtomicBool::new(false);
 /// Whether a command may be held back by something that the clocks do not have: a user event that is not set, a
 /// semaphore or another API. Commands may then run in any order, and waiting for one may never end.
 pub fn is_gated() -> bool {
-    UNSET.load(Relaxed) > 0 || HAS_UNSEEN_ORDER.load(Relaxed)
+    UNSET.load(Relaxed) > 0 || has_unseen_order()
+}
+
+/// Whether the program has used a way of ordering commands, or of learning of their end, that the clocks do not follow.
+pub fn has_unseen_order() -> bool {
+    HAS_UNSEEN_ORDER.load(Relaxed)
 }
 
 fn with_tail<T>(queue: Known, work: impl FnOnce(&mut Tail) -> T) -> Option<T> {
@@ -159,6 +179,13 @@ fn with_tail<T>(queue: Known, work: impl FnOnce(&mut Tail) -> T) -> Option<T> {
         }
         entry.attachment().map(work)
     })?
+}
+
+/// All that have been enqueued in a queue.
+pub fn commands_of(queue: Known) -> Clock {
+    let mut clock = Clock::default();
+    with_tail(queue, |tail| clock.of(&tail.lane).add(0..tail.issued));
+    clock
 }
 
 fn reach_of(event: Option<Known>) -> Option<Arc<Clock>> {
@@ -237,12 +264,23 @@ pub(in crate::observe) fn before(call: &mut Call) -> Option<Clock> {
     }
 }
 
+/// Whether a call that has failed is a wait which has ended in a command's error or in a fault on the device.
+fn has_waited_in_vain(call: &Call) -> bool {
+    let has_ended = match call.function() {
+        Function::clFinish => true,
+        Function::clWaitForEvents => call.status() == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
+        _ => {
+            call.is_blocking()
+                && matches!(call.status(), CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST | CL_OUT_OF_RESOURCES)
+        }
+    };
+    has_ended && !call.is_answered()
+}
+
 pub(in crate::observe) fn after(call: &mut Call, mut clock: Option<Clock>) -> Option<()> {
     use Function::*;
     match call.function() {
-        // A wait that ends in a command's error has still ended.
-        clWaitForEvents if call.status() == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => clock?.learn(),
-        _ if call.has_failed() => {}
+        _ if call.has_failed() => clock.filter(|_| has_waited_in_vain(call))?.learn(),
         clFinish | clWaitForEvents => clock?.learn(),
         clGetEventProfilingInfo => reach_of(call.subject())?.learn(),
         clGetEventInfo if call.get(Param::param_name)? == CL_EVENT_COMMAND_EXECUTION_STATUS.into() => {

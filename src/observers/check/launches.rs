@@ -20,7 +20,7 @@ pub fn note_release() {
 }
 
 /// `argument 2 (global float* x) of kernel#1 "scale"`
-fn argument_name(call: &Call, kernel: &Known, index: usize) -> String {
+pub fn argument_name(call: &Call, kernel: &Known, index: usize) -> String {
     let parameters = call.revive(*kernel).and_then(|kernel| signature::parameters(call, kernel));
     let declared = parameters.and_then(|all| Some(format!(" ({})", all.get(index)?))).unwrap_or_default();
     format!("argument {index}{declared} of {}", kernel.name())

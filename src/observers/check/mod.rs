@@ -2,7 +2,6 @@
 //!
 //! The rule throughout is no false alarm: what cannot be known for certain goes through.
 
-#[allow(dead_code)]
 mod accesses;
 mod allocations;
 mod forks;
@@ -10,8 +9,10 @@ mod handles;
 mod launches;
 mod leaks;
 mod mapped;
+mod ordering;
 pub mod report;
 
+pub use ordering::Ordering;
 pub use report::note_fault;
 
 use crate::api::{Arguments, Function};
@@ -24,7 +25,7 @@ use clmux_config::modes::Checks;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub struct Checker {
-    checks: Checks,
+    pub checks: Checks,
     /// By function, whether it has been said to be newer than a device.
     has_warned: Vec<AtomicBool>,
 }
