@@ -121,6 +121,11 @@ impl Live<'_> {
     /// A driver's own wait has no limit, and the command may need something of the waiting thread's: a callback before it
     /// may want a lock that the program holds.
     pub fn completes_by(self, deadline: Instant) -> bool {
+        self.outcome_by(deadline) == Some(true)
+    }
+
+    /// The same, but `None` if the command has not ended.
+    pub fn outcome_by(self, deadline: Instant) -> Option<bool> {
         let (start, _cancel) = (Instant::now(), crate::sys::Uncancellable::new());
         loop {
             match self.number(CL_EVENT_COMMAND_EXECUTION_STATUS).map(|status| status as i32) {
@@ -128,7 +133,8 @@ impl Live<'_> {
                     pause if pause < Duration::from_micros(10) => std::thread::yield_now(),
                     pause => std::thread::sleep(pause.min(Duration::from_millis(1))),
                 },
-                status => return status == Some(CL_COMPLETE),
+                Some(1..) => return None,
+                status => return Some(status == Some(CL_COMPLETE)),
             }
         }
     }

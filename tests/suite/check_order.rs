@@ -47,7 +47,8 @@ impl Scene {
     }
 
     fn out_of_order(self) -> Self {
-        let queue = create!(clCreateCommandQueue(self.context, self.device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE));
+        let queue =
+            create!(clCreateCommandQueue(self.context, self.device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE));
         Self { queues: [queue.unwrap(); 2], ..self }
     }
 
@@ -100,7 +101,11 @@ fn assert_draws(machine: &Machine, wanted: &[&str], program: impl FnOnce(Scene))
     let messages = outcome.stderr.lines().filter_map(|line| line.strip_prefix("clmux: check: "));
     let messages: Vec<_> = messages.filter(|line| !line.starts_with("calls refused")).collect();
     let passes = wanted.iter().all(|text| text.starts_with("warning"));
-    assert_eq!((messages.len(), outcome.status.code()), (wanted.len(), Some((!passes).into())), "{outcome:?}");
+    assert_eq!(
+        (messages.len(), outcome.status.code()),
+        (wanted.len(), Some((!passes).into())),
+        "{outcome:?}"
+    );
     messages.iter().zip(wanted).for_each(|(message, text)| assert_has(message, text));
 }
 
@@ -123,10 +128,28 @@ fn a_race_between_transfers_names_both_and_the_missing_event() {
 #[ignore = "needs real drivers"]
 fn sub_buffers_and_rectangles_race_only_where_their_bytes_meet() {
     assert_draws(&pocl(), &["reads bytes 144..148 of buffer#1, and clEnqueueWriteBufferRect"], |scene| {
-        let part = create!(clCreateSubBuffer(scene.x, 0, CL_BUFFER_CREATE_TYPE_REGION, &[128usize, 128])).unwrap();
+        let part =
+            create!(clCreateSubBuffer(scene.x, 0, CL_BUFFER_CREATE_TYPE_REGION, &[128usize, 128])).unwrap();
         let (origin, region) = ([0usize; 3], [4usize, 8, 1]);
-        enqueue!(clEnqueueWriteBufferRect(scene.queues[0], part, 0, &origin, &origin, &region, 16, 0, 0, 0, &ZEROS), &[]);
-        [(0, 128), (132, 12), (140, 12)].into_iter().for_each(|(offset, size)| _ = scene.read(1, offset, size, &[]));
+        enqueue!(
+            clEnqueueWriteBufferRect(
+                scene.queues[0],
+                part,
+                0,
+                &origin,
+                &origin,
+                &region,
+                16,
+                0,
+                0,
+                0,
+                &ZEROS
+            ),
+            &[]
+        );
+        [(0, 128), (132, 12), (140, 12)]
+            .into_iter()
+            .for_each(|(offset, size)| _ = scene.read(1, offset, size, &[]));
         scene.finish();
     });
 }
@@ -168,9 +191,11 @@ fn kernels_that_keep_apart_stay_unreported_when_they_are_no_longer_looked_at() {
 #[test]
 #[ignore = "needs real drivers"]
 fn a_kernel_that_does_not_wait_for_its_input_is_a_finding_only_if_all_of_it_is_at_stake() {
-    let finding = "through argument 1 (global const int* in), reads bytes 0..256 of buffer#1, and clEnqueueWriteBuffer";
+    let finding =
+        "through argument 1 (global const int* in), reads bytes 0..256 of buffer#1, and clEnqueueWriteBuffer";
     let warning = "warning: kernel#1";
-    for (size, kernel, wanted) in [(256, c"copy", finding), (128, c"copy", warning), (256, c"peek", warning)] {
+    for (size, kernel, wanted) in [(256, c"copy", finding), (128, c"copy", warning), (256, c"peek", warning)]
+    {
         assert_draws(&pocl(), &[wanted], |scene| {
             scene.write(0, 0, size, &[]);
             scene.consume(1, kernel, &[]);
@@ -196,7 +221,11 @@ fn every_way_of_ordering_two_commands_counts() {
         |scene, _| must!(clFinish(scene.queues[0])),
         |_, event| must!(clWaitForEvents(1, &event)),
         |scene, event| _ = scene.read(0, 0, 4, &[event]),
-        |_, event| while number(Function::clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS) != Ok(CL_COMPLETE) {},
+        |_, event| {
+            while number(Function::clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS)
+                != Ok(CL_COMPLETE)
+            {}
+        },
         |_, event| {
             must!(clSetEventCallback(event, CL_COMPLETE, note as *const () as usize, 0));
             while !HAS_CALLED.swap(false, SeqCst) {
@@ -205,7 +234,9 @@ fn every_way_of_ordering_two_commands_counts() {
         },
     ];
     assert_draws(&pocl(), &[], |scene| {
-        for (scene, way) in [scene, scene.out_of_order()].into_iter().flat_map(|scene| ways.map(|way| (scene, way))) {
+        for (scene, way) in
+            [scene, scene.out_of_order()].into_iter().flat_map(|scene| ways.map(|way| (scene, way)))
+        {
             let event = scene.write(0, 0, 256, &[]);
             scene.flush();
             way(scene, event);
@@ -268,7 +299,9 @@ fn a_kernel_that_changes_svm_races_with_a_copy() {
         enqueue!(clEnqueueSVMMemcpy(scene.queues[0], 1, address, &ZEROS, 256), &[]);
         let kernel = create!(clCreateKernel(scene.program, c"put")).unwrap();
         must!(clSetKernelArgSVMPointer(kernel, 0, address));
-        [(1, 0), (2, 1)].into_iter().for_each(|(index, value)| must!(clSetKernelArg(kernel, index, 4, &value)));
+        [(1, 0), (2, 1)]
+            .into_iter()
+            .for_each(|(index, value)| must!(clSetKernelArg(kernel, index, 4, &value)));
         enqueue!(clEnqueueNDRangeKernel(scene.queues[0], kernel, 1, 0, &32usize, 0), &[]);
         for offset in [128, 16] {
             enqueue!(clEnqueueSVMMemcpy(scene.queues[1], 1, &mut [0u8; 128], address + offset, 128), &[]);
@@ -294,7 +327,8 @@ fn a_kernel_that_changes_a_read_only_buffer_is_a_finding() {
 #[test]
 #[ignore = "needs real drivers"]
 fn a_source_that_is_changed_or_freed_too_early_is_a_finding() {
-    let wanted = ["of 256 bytes in queue#1 did not block, and the host changed or freed", "the host freed its source"];
+    let wanted =
+        ["of 256 bytes in queue#1 did not block, and the host changed or freed", "the host freed its source"];
     assert_draws(&pocl(), &wanted, |scene| {
         let mut numbers = [1; 64];
         enqueue!(clEnqueueWriteBuffer(scene.queues[0], scene.x, 0, 0, 256, &mut numbers), &[]);
@@ -314,7 +348,8 @@ fn a_source_that_is_changed_or_freed_too_early_is_a_finding() {
 #[ignore = "needs real drivers"]
 fn one_changed_byte_in_a_large_source_is_a_finding() {
     assert_draws(&pocl(), &["of 1048576 bytes in queue#1 did not block, and the host changed"], |scene| {
-        let (buffer, mut bytes) = (create!(clCreateBuffer(scene.context, 0, 1 << 20, 0)).unwrap(), vec![1u8; 1 << 20]);
+        let (buffer, mut bytes) =
+            (create!(clCreateBuffer(scene.context, 0, 1 << 20, 0)).unwrap(), vec![1u8; 1 << 20]);
         enqueue!(clEnqueueWriteBuffer(scene.queues[0], buffer, 0, 0, bytes.len(), &mut bytes[..]), &[]);
         *std::hint::black_box(&mut bytes[12345]) = 2;
         scene.finish();
@@ -350,7 +385,9 @@ fn a_source_may_be_changed_by_commands_and_after_a_wait() {
     for machine in both_drivers() {
         assert_draws(&machine, &[], |scene| {
             let (queue, mut numbers) = (scene.queues[0], [1; 64]);
-            let write = |numbers: &mut [i32; 64]| enqueue!(clEnqueueWriteBuffer(queue, scene.x, 0, 0, 256, &mut *numbers), &[]);
+            let write = |numbers: &mut [i32; 64]| {
+                enqueue!(clEnqueueWriteBuffer(queue, scene.x, 0, 0, 256, &mut *numbers), &[])
+            };
             for blocks in [1, 0] {
                 write(&mut numbers);
                 scene.put(0, 0, 1, &[]);
@@ -358,7 +395,8 @@ fn a_source_may_be_changed_by_commands_and_after_a_wait() {
             }
             must!(clWaitForEvents(1, &write(&mut numbers)));
             assert_eq!(std::mem::replace(&mut numbers[0], 7), 0x02020203);
-            let shared = create!(clCreateBuffer(scene.context, CL_MEM_USE_HOST_PTR, 256, &mut numbers)).unwrap();
+            let shared =
+                create!(clCreateBuffer(scene.context, CL_MEM_USE_HOST_PTR, 256, &mut numbers)).unwrap();
             write(&mut numbers);
             Scene { x: shared, ..scene }.put(0, 0, 1, &[]);
             scene.finish();
@@ -369,10 +407,14 @@ fn a_source_may_be_changed_by_commands_and_after_a_wait() {
 #[test]
 #[ignore = "needs real drivers"]
 fn a_read_that_the_program_never_waits_for_is_a_finding() {
-    assert_draws(&pocl(), &["of 64 bytes in queue#2 did not block, and the program ended without waiting"], |scene| {
-        for (queue, size) in scene.queues.into_iter().zip([128, 64]) {
-            enqueue!(clEnqueueReadBuffer(queue, scene.x, 0, 0, size, vec![0u8; size].leak()), &[]);
-        }
-        must!(clFinish(scene.queues[0]));
-    });
+    assert_draws(
+        &pocl(),
+        &["of 64 bytes in queue#2 did not block, and the program ended without waiting"],
+        |scene| {
+            for (queue, size) in scene.queues.into_iter().zip([128, 64]) {
+                enqueue!(clEnqueueReadBuffer(queue, scene.x, 0, 0, size, vec![0u8; size].leak()), &[]);
+            }
+            must!(clFinish(scene.queues[0]));
+        },
+    );
 }

@@ -33,7 +33,9 @@ pub fn follow(call: &Call) {
     let is_reason = match call.function() {
         Function::clSetMemObjectDestructorCallback => return HAS_DESTRUCTORS.store(true, Relaxed),
         Function::clReleaseMemObject => HAS_DESTRUCTORS.load(Relaxed),
-        Function::clSetUserEventStatus => call.get(Param::execution_status).is_some_and(|status| (status as i32) < 0),
+        Function::clSetUserEventStatus => {
+            call.get(Param::execution_status).is_some_and(|status| (status as i32) < 0)
+        }
         _ => false,
     };
     if is_reason {

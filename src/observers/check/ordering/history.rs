@@ -34,7 +34,8 @@ pub struct Use {
 
 impl Use {
     pub fn new(call: &Call, position: &Position, access: Access, changes: Option<Arc<Changes>>) -> Arc<Self> {
-        let event = call.list(Param::event).and_then(|event| model::find(call.thread, *event.first()? as usize));
+        let event =
+            call.list(Param::event).and_then(|event| model::find(call.thread, *event.first()? as usize));
         Arc::new(Self {
             access,
             changes,
@@ -44,7 +45,7 @@ impl Use {
             event: event.map(|event| event.id),
             platform: call.platform(),
             stack: call.thread.stack(),
-doubts: Doubts::so_far(),
+            doubts: Doubts::so_far(),
         })
     }
 
@@ -69,7 +70,9 @@ static ALLOCATIONS: Lock<BTreeMap<usize, History>> = Lock::new(BTreeMap::new());
 
 fn with_history<T>(memory: &Memory, work: impl FnOnce(&mut Vec<Arc<Use>>) -> T) -> Option<T> {
     match memory {
-        Memory::Allocation(found) => ALLOCATIONS.with(|all| work(&mut all.entry(found.address).or_default().0)),
+        Memory::Allocation(found) => {
+            ALLOCATIONS.with(|all| work(&mut all.entry(found.address).or_default().0))
+        }
         Memory::Object(object) => object.with(|entry| {
             if entry.attachment::<History>().is_none() {
                 entry.attach(History::default());
@@ -97,7 +100,8 @@ impl Candidate {
                 && old.access.may_overlap(&access)
                 && clock.follows(&old.position) == Some(false)
         };
-        let unordered = with_history(&access.memory, |uses| uses.iter().rev().filter(is_unordered).cloned().collect());
+        let unordered =
+            with_history(&access.memory, |uses| uses.iter().rev().filter(is_unordered).cloned().collect());
         Self { access, unordered: unordered.unwrap_or_default() }
     }
 }

@@ -94,18 +94,19 @@ impl Observer for Ordering {
 
     fn interest(&self, function: Function) -> Interest {
         use Function::*;
-        let is_wanted = ["clEnqueue", "clCreateCommandQueue", "clCreateBuffer", "clCreateSubBuffer", "clCreateImage"]
-            .iter()
-            .any(|start| function.name().starts_with(start))
-            || Effect::of(function) == Some(Effect::Free)
-            || matches!(
-                function,
-                clReleaseCommandQueue
-| clReleaseMemObject
-                    | clSetUserEventStatus
-                    | clSetKernelArgSVMPointer
-                    | clSetMemObjectDestructorCallback
-            );
+        let is_wanted =
+            ["clEnqueue", "clCreateCommandQueue", "clCreateBuffer", "clCreateSubBuffer", "clCreateImage"]
+                .iter()
+                .any(|start| function.name().starts_with(start))
+                || Effect::of(function) == Some(Effect::Free)
+                || matches!(
+                    function,
+                    clReleaseCommandQueue
+                        | clReleaseMemObject
+                        | clSetUserEventStatus
+                        | clSetKernelArgSVMPointer
+                        | clSetMemObjectDestructorCallback
+                );
         if is_wanted { Interest::Calls } else { Interest::None }
     }
 

@@ -78,7 +78,8 @@ pub fn may_overlap(queue: Known) -> bool {
 }
 
 pub fn note_queue(call: &Call) -> Option<()> {
-    let properties = call.made()?.number(CL_QUEUE_PROPERTIES).filter(|bits| bits & CL_QUEUE_ON_DEVICE == 0)?;
+    let properties =
+        call.made()?.number(CL_QUEUE_PROPERTIES).filter(|bits| bits & CL_QUEUE_ON_DEVICE == 0)?;
     let queue = model::find(call.thread, call.result() as usize)?;
     with_queues(queue, |queues| {
         queues.may_overlap |= properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0
@@ -122,7 +123,8 @@ fn borrow(call: &Call, activity: &Activity) -> Option<Vec<Owned>> {
     })??;
     BORROWERS.fetch_add(1, SeqCst);
     let _borrowing = Borrowing;
-    let retain = |queue: Link| call.revive(queue.known().filter(|queue| queue.standing == Standing::Held)?)?.retain();
+    let retain =
+        |queue: Link| call.revive(queue.known().filter(|queue| queue.standing == Standing::Held)?)?.retain();
     activity.is_alone().then(|| held.into_iter().map(retain).collect())?
 }
 

@@ -32,9 +32,13 @@ impl Use {
     fn touched(&self) -> impl Iterator<Item = Range<u64>> {
         let runs = match &self.changes {
             Some(changes) => Either::Left(changes.runs()),
-            None => Either::Right(self.access.is_exact.then(|| self.access.area.runs()).into_iter().flatten()),
+            None => {
+                Either::Right(self.access.is_exact.then(|| self.access.area.runs()).into_iter().flatten())
+            }
         };
-        runs.coalesce(|one, next| if one.end == next.start { Ok(one.start..next.end) } else { Err((one, next)) })
+        runs.coalesce(
+            |one, next| if one.end == next.start { Ok(one.start..next.end) } else { Err((one, next)) },
+        )
     }
 
     fn is_known(&self) -> bool {
@@ -75,7 +79,8 @@ impl Use {
         let (Some(kernel), Role::Argument(index)) = (self.kernel, self.access.role) else {
             return format!("{function} in {queue}");
         };
-        let declared = kernel.parameters.and_then(|all| all.get(index)).map(|declared| format!(" ({declared})"));
+        let declared =
+            kernel.parameters.and_then(|all| all.get(index)).map(|declared| format!(" ({declared})"));
         format!("{} in {queue}, through argument {index}{},", kernel.name(), declared.unwrap_or_default())
     }
 
@@ -112,7 +117,8 @@ fn judge(old: &Use, new: &Use) -> Verdict {
     {
         return Verdict::Certain(bytes);
     }
-    for (writer, reader) in pairs.into_iter().filter(|(writer, reader)| writer.writes() && reader.is_input()) {
+    for (writer, reader) in pairs.into_iter().filter(|(writer, reader)| writer.writes() && reader.is_input())
+    {
         let bytes = reader.access.area.span();
         // A kernel that can only read an argument has it for that, so whatever it reads there is at stake.
         if reader.access.mode == Mode::Read && writer.fills(&bytes) {
@@ -135,7 +141,8 @@ fn describe(old: &Use, new: &Use, bytes: Option<Range<u64>>) -> String {
         Some(event) => format!("add {event} to this command's wait list"),
         None => "ask the earlier command for an event, and add that to this command's wait list".into(),
     };
-    let queue = if old.position.queue() == new.position.queue() { "the queue is out of order, and " } else { "" };
+    let queue =
+        if old.position.queue() == new.position.queue() { "the queue is out of order, and " } else { "" };
     format!(
         "{} {} {part}{memory}, and {} {} {them}; {queue}nothing orders the two, so {cure}\n    the earlier command is at {}",
         new.subject(),
@@ -156,7 +163,9 @@ fn dismiss(old: &Use, new: &Use) -> bool {
 /// Reports a race, if there is one, and says whether that is certain.
 fn report(old: &Use, new: &Use) -> bool {
     match judge(old, new) {
-        Verdict::Certain(bytes) if new.platform.is_some_and(|platform| old.doubts.allow_certainty(platform)) => {
+        Verdict::Certain(bytes)
+            if new.platform.is_some_and(|platform| old.doubts.allow_certainty(platform)) =>
+        {
             dismiss(old, new);
             report::finding(new.platform, new.stack, &describe(old, new, Some(bytes)));
             return true;

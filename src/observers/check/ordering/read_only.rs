@@ -33,7 +33,8 @@ pub fn note_buffer(call: &Call) -> Option<()> {
     (flags & CL_MEM_READ_ONLY != 0 || parent.is_some()).then_some(())?;
     let is_in_host_memory = call.made()?.number(CL_MEM_FLAGS)? & CL_MEM_USE_HOST_PTR != 0;
     HAS_ANY.store(true, Relaxed);
-    model::find(call.thread, call.result() as usize)?.with(|entry| entry.attach(ReadOnly { is_in_host_memory }))
+    model::find(call.thread, call.result() as usize)?
+        .with(|entry| entry.attach(ReadOnly { is_in_host_memory }))
 }
 
 pub fn covers(access: &Access) -> bool {
@@ -42,7 +43,8 @@ pub fn covers(access: &Access) -> bool {
 
 /// Whether it is read-only, and no other argument of its launch gives the kernel a right to write the same bytes.
 pub fn is_only_way_to_write(access: &Access, all: &[Access]) -> bool {
-    let is_rightful = |other: &Access| other.mode != Mode::Read && other.may_overlap(access) && !covers(other);
+    let is_rightful =
+        |other: &Access| other.mode != Mode::Read && other.may_overlap(access) && !covers(other);
     covers(access) && !all.iter().any(is_rightful)
 }
 
@@ -59,6 +61,10 @@ pub fn examine(call: &Call, access: &Access, changes: &Changes) -> Option<()> {
         launches::argument_name(call, &kernel, index),
     );
     let is_certain = !marking.is_in_host_memory && handles::sees_everything(kernel.platform);
-    if is_certain { report::find_in(call, &text) } else { report::warn_about(call, &text) }
+    if is_certain {
+        report::find_in(call, &text)
+    } else {
+        report::warn_about(call, &text)
+    }
     Some(())
 }

@@ -42,7 +42,8 @@ impl Budget {
         let launches = self.launches.entry(place).or_default();
         *launches += 1;
         let is_granted = (*launches <= FIRST_LAUNCHES || launches.is_power_of_two()) && {
-            let earned = self.start.get_or_insert_with(Instant::now).elapsed().as_millis() as u64 * BYTES_PER_MILLISECOND;
+            let earned = self.start.get_or_insert_with(Instant::now).elapsed().as_millis() as u64
+                * BYTES_PER_MILLISECOND;
             // Half of the allowance is kept for launches from new places.
             self.spent < earned + if *launches == 1 { ALLOWANCE } else { ALLOWANCE / 2 }
         };
@@ -63,7 +64,11 @@ impl Changes {
             true => 0,
             false => old.iter().zip(new).rev().fold(0, |bits, (old, new)| bits << 1 | u64::from(old != new)),
         };
-        let bits = if before == after { Vec::new() } else { before.chunks(64).zip(after.chunks(64)).map(word).collect() };
+        let bits = if before == after {
+            Vec::new()
+        } else {
+            before.chunks(64).zip(after.chunks(64)).map(word).collect()
+        };
         Self { start, bits }
     }
 
@@ -106,7 +111,12 @@ fn read(call: &Call, queue: Live, access: &Access) -> Option<Vec<u8>> {
     if let Memory::Allocation(allocation) = access.memory {
         return queue.read_svm(allocation.address, size as usize);
     }
-    let buffer = call.revive(access.object?.known().filter(|buffer| Some(buffer.context) == call.subject().map(|own| own.context))?)?;
+    let buffer = call.revive(
+        access
+            .object?
+            .known()
+            .filter(|buffer| Some(buffer.context) == call.subject().map(|own| own.context))?,
+    )?;
     if buffer.number(CL_MEM_FLAGS)? & (CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS) == 0 {
         return queue.read(buffer, 0..size, deadline);
     }
@@ -131,11 +141,14 @@ impl Before {
                 && (may_overlap || read_only::is_only_way_to_write(access, accesses))
         };
         let wanted = || accesses.iter().filter(is_wanted);
-        let bytes = wanted().map(window).map(|window| window.end - window.start).reduce(|sum, size| sum + size)?;
+        let bytes =
+            wanted().map(window).map(|window| window.end - window.start).reduce(|sum, size| sum + size)?;
         let kernel = call.known(Param::kernel)?.title?;
         let place = [std::ptr::from_ref(call.thread.stack()).addr(), kernel.as_ptr().addr()];
-        (activity.is_alone() && queues::can_wait(call) && BUDGET.with(|budget| budget.grants(place, bytes))?)
-            .then(|| queues::bring_to_rest(call, activity))??;
+        (activity.is_alone()
+            && queues::can_wait(call)
+            && BUDGET.with(|budget| budget.grants(place, bytes))?)
+        .then(|| queues::bring_to_rest(call, activity))??;
         let queue = call.live(Param::command_queue)?.make_queue_beside()?;
         let arguments = wanted()
             .filter(|access| !is_open_to_host(access))
@@ -146,7 +159,8 @@ impl Before {
 
     /// Waits for the launch. `None` if another command may have had a hand in the changes.
     pub fn compare(self, call: &Call, activity: &Activity) -> Option<Vec<(Access, Arc<Changes>)>> {
-        (!self.arguments.is_empty() && !call.has_failed()).then(|| queues::bring_to_rest(call, activity))??;
+        (!self.arguments.is_empty() && !call.has_failed())
+            .then(|| queues::bring_to_rest(call, activity))??;
         let compare = |(access, before): (Access, Vec<u8>)| {
             let after = read(call, self.queue.live(), &access)?;
             Some((access, Arc::new(Changes::between(window(&access).start, &before, &after))))
@@ -161,7 +175,8 @@ mod tests {
 
     #[test]
     fn the_runs_are_exactly_the_bytes_that_differ() {
-        let after: Vec<u8> = (0..200).map(|at| u8::from(at == 0 || (60..128).contains(&at) || at == 199)).collect();
+        let after: Vec<u8> =
+            (0..200).map(|at| u8::from(at == 0 || (60..128).contains(&at) || at == 199)).collect();
         let runs: Vec<_> = Changes::between(1000, &[0; 200], &after).runs().collect();
         assert_eq!(runs, [1000..1001, 1060..1064, 1064..1128, 1199..1200]);
     }

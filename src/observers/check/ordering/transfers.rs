@@ -35,8 +35,8 @@ struct Transfer {
 
 #[derive(Clone, Copy, PartialEq)]
 struct Fingerprint {
- pieces: u64,
- hash: u64,
+    pieces: u64,
+    hash: u64,
 }
 
 #[derive(Default)]
@@ -67,7 +67,9 @@ impl Transfers {
 
     fn share(&mut self, bytes: Range<u64>) {
         self.excuse(&bytes);
-        let distance = |old: &&mut Range<u64>| old.start.saturating_sub(bytes.end).max(bytes.start.saturating_sub(old.end));
+        let distance = |old: &&mut Range<u64>| {
+            old.start.saturating_sub(bytes.end).max(bytes.start.saturating_sub(old.end))
+        };
         let is_full = self.shared.len() == MAX_EACH;
         match self.shared.iter_mut().min_by_key(distance).filter(|old| is_full || distance(old) == 0) {
             Some(nearest) => *nearest = nearest.start.min(bytes.start)..nearest.end.max(bytes.end),
@@ -123,7 +125,14 @@ pub fn before(call: &Call) {
 pub fn after(call: &Call, position: &Position) -> Option<()> {
     let platform = call.platform().filter(|_| call.plan().blocking.is_some() && !call.is_blocking())?;
     let (function, stack) = (call.function(), call.thread.stack());
-    let transfer = |rows| Transfer { rows, position: position.clone(), function, platform, stack, doubts: Doubts::so_far() };
+    let transfer = |rows| Transfer {
+        rows,
+        position: position.clone(),
+        function,
+        platform,
+        stack,
+        doubts: Doubts::so_far(),
+    };
     let is_map = call.plan().effect == Some(Effect::Map);
     let destination = if is_map { call.mapped_rows() } else { destination(call) };
     // While a write is held back, the program may still be filling its source.
@@ -136,7 +145,8 @@ pub fn after(call: &Call, position: &Position) -> Option<()> {
             let oldest = transfers.destinations.pop_front()?;
             transfers.share(oldest.rows.span());
         }
-        let rows = source.filter(|rows| transfers.sources.len() < MAX_EACH && transfers.is_left_to_host(&rows.span()))?;
+        let rows = source
+            .filter(|rows| transfers.sources.len() < MAX_EACH && transfers.is_left_to_host(&rows.span()))?;
         let pieces = transfers.grant_pieces(rows.length());
         transfers.sources.push((transfer(rows), fingerprint(&rows, pieces)?));
         Some(())
@@ -145,14 +155,19 @@ pub fn after(call: &Call, position: &Position) -> Option<()> {
 
 /// Follows the making of a memory object, which may live in the host's memory.
 pub fn note_memory_object(call: &Call) -> Option<()> {
-    let address = call.get(Param::host_ptr).filter(|_| call.get(Param::flags).is_some_and(|flags| flags & CL_MEM_USE_HOST_PTR != 0))?;
+    let address = call
+        .get(Param::host_ptr)
+        .filter(|_| call.get(Param::flags).is_some_and(|flags| flags & CL_MEM_USE_HOST_PTR != 0))?;
     let rows = call.rows(call.function().position(Param::host_ptr)?);
     TRANSFERS.with(|transfers| transfers.share(rows.map_or(address..u64::MAX, |rows| rows.span())))
 }
 
 /// A kernel that is given a pointer outside of any allocation can reach all of the host's memory.
 pub fn note_pointer_argument(call: &Call) {
-    if call.get(Param::arg_value).is_some_and(|address| address != 0 && memory::allocation_at(address as usize).is_none()) {
+    if call
+        .get(Param::arg_value)
+        .is_some_and(|address| address != 0 && memory::allocation_at(address as usize).is_none())
+    {
         TRANSFERS.with(|transfers| transfers.share(0..u64::MAX));
     }
 }
@@ -160,9 +175,9 @@ pub fn note_pointer_argument(call: &Call) {
 impl Transfer {
     fn report(&self, mistake: &str) {
         let (function, queue) = (self.function.name(), self.position.queue());
-        let text = format!("{function} of {} bytes in {queue} did not block, and {mistake}", self.rows.length());
-        let is_certain =
-            self.doubts.allow_certainty(self.platform);
+        let text =
+            format!("{function} of {} bytes in {queue} did not block, and {mistake}", self.rows.length());
+        let is_certain = self.doubts.allow_certainty(self.platform);
         (if is_certain { report::finding } else { report::warning })(Some(self.platform), self.stack, &text)
     }
 }
@@ -186,7 +201,8 @@ pub fn examine_finished() {
 }
 
 pub fn report_unfinished() {
-    let destinations = TRANSFERS.with(|transfers| std::mem::take(&mut transfers.destinations)).unwrap_or_default();
+    let destinations =
+        TRANSFERS.with(|transfers| std::mem::take(&mut transfers.destinations)).unwrap_or_default();
     for read in destinations.iter().filter(|one| Effect::of(one.function).is_none()) {
         read.report("the program ended without waiting for it; wait for its event or call clFinish before using the data");
     }
