@@ -6,6 +6,7 @@ mod support;
 
 mod observers;
 mod programs;
+mod recording;
 mod routing;
 mod startup;
 
@@ -14,7 +15,7 @@ use std::time::Instant;
 
 const USAGE: &str =
     "usage: cargo bench -- [--peer NAME=LOADER]... [--intercept LIBRARY] [--only TEXT] [SECTION]...
-sections: routing surface views workloads growth startup (the default), and programs launches (real drivers)";
+sections: routing surface views workloads growth startup (the default), and programs launches recording (real drivers)";
 
 #[derive(Default)]
 pub struct Options {
@@ -98,6 +99,7 @@ fn main() -> Result<(), &'static str> {
             "growth" => observers::growth(&options),
             "startup" => startup::run(&options),
             "programs" => programs::run(&options),
+            "recording" => recording::run(&options),
             "launches" => programs::launches(&options),
             _ => return Err(USAGE),
         }

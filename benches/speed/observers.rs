@@ -29,7 +29,7 @@ macro_rules! quick {
 /// Prepares one thread's work on one platform, and gives a step of it that makes two calls.
 type Workload = fn(Session, usize) -> Box<dyn FnMut()>;
 
-fn launches(session: Session, _: usize) -> Box<dyn FnMut()> {
+pub fn launches(session: Session, _: usize) -> Box<dyn FnMut()> {
     let (set, launch) = (export(Function::clSetKernelArg), export(Function::clEnqueueNDRangeKernel));
     Box::new(move || {
         quick!(set, session.kernel, 0, 8, &session.buffer);
@@ -137,7 +137,7 @@ fn time_from(starts_empty: bool, machine: &Machine, workload: Workload, size: us
     figures(outcome).first().copied().unwrap_or(f64::NAN)
 }
 
-fn machine(variables: &str) -> Machine {
+pub fn machine(variables: &str) -> Machine {
     let machine = Machine::new();
     let mock = Mock::new().says(CL_DEVICE_VERSION, "OpenCL 3.1 mock").line("work idle");
     ["one", "two"].iter().for_each(|name| _ = machine.driver(name, mock.clone()));
@@ -149,7 +149,7 @@ fn machine(variables: &str) -> Machine {
 }
 
 /// Ours, the Intercept Layer's over the last loader given, and the ratio: medians of runs made in turn.
-fn compare(
+pub fn compare(
     options: &Options,
     (_, ours, theirs): (&str, &str, &str),
     workload: Workload,

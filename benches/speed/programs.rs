@@ -1,4 +1,4 @@
-//! Real programs on a real driver, with nothing on, under each view and under the checks.
+//! Real programs on a real driver, with nothing on, under each view, under the checks and while recording.
 
 use crate::startup::once;
 use crate::support::*;
@@ -6,11 +6,15 @@ use crate::{Options, best_time, figures, header, median, row};
 use std::time::Instant;
 
 fn modes() -> impl Iterator<Item = &'static str> {
-    ["off"].into_iter().chain(VIEWS).chain(["check"])
+    ["off"].into_iter().chain(VIEWS).chain(["check", "record"])
 }
 
 fn in_mode(machine: &Machine, mode: &str) -> Machine {
-    if mode == "check" { machine.with("CLMUX_CHECK", "1") } else { machine.tracing(mode) }
+    match mode {
+        "check" => machine.with("CLMUX_CHECK", "1"),
+        "record" => machine.recording(),
+        _ => machine.tracing(mode),
+    }
 }
 
 /// Each mode's median figure, over rounds in which they take turns.
@@ -60,8 +64,10 @@ fn added_by(machine: &Machine, mode: &str) -> Vec<f64> {
     let outcome = in_mode(machine, mode).run(|| {
         let session = Session::first();
         session.compute();
-        // SAFETY: the driver's threads do not read the environment.
-        [c"CLMUX_TRACE", c"CLMUX_CHECK"].iter().for_each(|name| _ = unsafe { libc::unsetenv(name.as_ptr()) });
+        for name in [c"CLMUX_TRACE", c"CLMUX_CHECK", c"CLMUX_RECORD"] {
+            // SAFETY: the driver's threads do not read the environment.
+            unsafe { libc::unsetenv(name.as_ptr()) };
+        }
         let copy = open_library(machine.write("copy.so", std::fs::read(loader_path()).unwrap()), 0);
         invoke_at(symbol(copy, "clGetPlatformIDs"), Function::clGetPlatformIDs, &[0, 0, (&mut 0u32).word()]);
         let args = [session.queue as u64, session.kernel as u64, 1, 0, (&64usize).word(), 0, 0, 0, 0];

@@ -4,7 +4,7 @@
 //! to the platform that it came from.
 #![allow(non_snake_case, clippy::too_many_arguments, clippy::unnecessary_cast)]
 
-use crate::api::{Args, EXPORTS, Function, Layout, OLDER, Older, constants::*, query};
+use crate::api::{Args, EXPORTS, Function, OLDER, Older, constants::*, query};
 use crate::driver::Platform;
 use crate::observe::{model, pipeline};
 use crate::registry::machine;
@@ -58,14 +58,7 @@ fn is_older(row: &Older, platform: &Platform) -> Option<bool> {
             let args = [device as u64, CL_DEVICE_EXTENSIONS_WITH_VERSION.into(), size, value, ret];
             Function::clGetDeviceInfo.invoke(crate::route::below(Function::clGetDeviceInfo), &args)
         });
-        let is_named =
-            |entry: &&[u8]| query::until_nul(&entry[size_of::<u32>()..]) == row.extension.as_bytes();
-        let list = list.ok()?;
-        Some(
-            Layout::NameVersion
-                .member(list.chunks_exact(Layout::NameVersion.size()).find(is_named)?, "version")?
-                < row.until.into(),
-        )
+        row.applies_to(&list.ok()?)
     })
 }
 

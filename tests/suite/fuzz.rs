@@ -244,3 +244,28 @@ fn a_mangled_snapshot_opens_or_is_refused() {
         );
     });
 }
+
+#[test]
+fn no_damage_to_a_recording_makes_show_crash_or_print_anything_but_text() {
+    let machine = Machine::new();
+    let whole = std::fs::read(project_file("tests/fixtures/version-1.clmux")).unwrap();
+    let used: Vec<usize> = (0..whole.len()).filter(|at| whole[*at] != 0).collect();
+    let byte = prop_oneof![any::<u8>(), select(&[0, 1, 0x1b, b'"', 247, 248, 255][..])];
+    for_all((vec((any::<Index>(), byte), 1..6), any::<Option<Index>>()), |(changes, cut)| {
+        let mut bytes = whole.clone();
+        changes.into_iter().for_each(|(at, byte)| bytes[*at.get(&used)] = byte);
+        machine.write("recording", &bytes[..cut.map_or(whole.len(), |cut| *cut.get(&used))]);
+        for view in ["calls,summary", "json", "timeline"] {
+            let shown = outcome(&mut machine.clmux(&["show", "recording", "--view", view]));
+            assert!(matches!(shown.status.code(), Some(0 | 2)), "{shown:?}");
+            [&shown.stdout, &shown.stderr].into_iter().for_each(|text| assert_calm(text));
+            match view {
+                "json" => _ = json_lines(&shown.stdout),
+                "timeline" if !shown.stdout.is_empty() => {
+                    _ = serde_json::from_str::<serde_json::Value>(&shown.stdout).unwrap()
+                }
+                _ => {}
+            }
+        }
+    });
+}

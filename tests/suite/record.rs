@@ -297,3 +297,61 @@ fn the_command_says_what_the_file_holds_and_hides_cached_binaries() {
     let idle = outcome(&mut machine.clmux(&["record", "-o", "idle", "--", "true"])).ok();
     assert!(idle.stderr.contains("nothing was recorded") && !machine.path("idle").exists());
 }
+
+#[test]
+fn shared_memory_is_taken_when_it_passes_between_the_host_and_the_device() {
+    let machine = Machine::one(
+        Mock::new().line("extension clHostMemAllocINTEL").line("extension clSetKernelArgMemPointerINTEL"),
+    );
+    let calls = record(&machine, || {
+        let session = Session::first();
+        let extension = |function: Function, args: &[u64]| {
+            let name = c_string(function.name());
+            invoke_at(
+                call!(clGetExtensionFunctionAddressForPlatform(session.platform, name.as_c_str())),
+                function,
+                args,
+            )
+        };
+        let address = extension(Function::clHostMemAllocINTEL, &[session.context as u64, 0, 8, 0, 0]);
+        extension(Function::clSetKernelArgMemPointerINTEL, &[session.kernel as u64, 0, address as u64]);
+        for _ in 0..2 {
+            (0..2).for_each(|_| must!(clEnqueueTask(session.queue, session.kernel, 0, 0, 0)));
+            (0..2).for_each(|_| must!(clFinish(session.queue)));
+        }
+    });
+    let parts = |call: &Call| [Role::SHARED_BEFORE, Role::SHARED_AFTER].map(|role| call.parts(role).count());
+    assert_eq!(
+        calls[calls.len() - 8..].iter().map(parts).collect::<Vec<_>>(),
+        [[1, 0], [0, 0], [0, 1], [0, 0]].repeat(2)
+    );
+}
+
+/// The first release made this file. Every later one has to read it, so it is never made again.
+#[test]
+fn a_recording_in_version_1_of_the_format_is_read() {
+    let machine = Machine::new();
+    std::fs::copy(project_file("tests/fixtures/version-1.clmux"), machine.path("recording")).unwrap();
+    let (calls, warnings) = read(&machine);
+    assert_eq!(warnings, [""; 0]);
+    let numbers = |factor: i32| {
+        (0..20_000).flat_map(|index| (factor * (index / 100)).to_ne_bytes()).collect::<Vec<_>>()
+    };
+    assert!(data(&calls, Role::INPUT) == [numbers(1)] && data(&calls, Role::OUTPUT) == [numbers(7)]);
+    let first = |function| calls.iter().find(|call| call.function() == function).unwrap();
+    let source = first(Function::clCreateProgramWithSource).item(2, 0, usize::MAX).unwrap();
+    assert!(
+        includes::flatten(source, first(Function::clBuildProgram))
+            .unwrap()
+            .starts_with(b"typedef int number;")
+    );
+    let shown = outcome(&mut machine.clmux(&["show", "recording"])).ok().stdout;
+    for wanted in [
+        "pocl clSetKernelArg(kernel=kernel#1 \"scale\"",
+        "(int by = 7)",
+        "(device time)",
+        "CL_INVALID_COMMAND_QUEUE",
+    ] {
+        assert_has(&shown, wanted);
+    }
+}

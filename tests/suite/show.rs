@@ -152,7 +152,7 @@ fn a_file_that_is_cut_foreign_or_newer_is_refused_or_read_as_far_as_it_is_whole(
     for (bytes, reason) in [
         (Vec::new(), "not a recording"),
         (with(8, 2), "needs a newer clmux"),
-        (with(10, 2), "another word size"),
+        (with(11, whole[11] ^ 1), "another byte order"),
     ] {
         machine.write("recording", bytes);
         let refused = show(&machine, &[]);

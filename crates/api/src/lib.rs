@@ -86,6 +86,16 @@ pub struct Older {
     pub until: u32,
 }
 
+impl Older {
+    /// Whether a device with this answer to `CL_DEVICE_EXTENSIONS_WITH_VERSION` has it. `None` if the answer does not say.
+    pub fn applies_to(&self, extensions: &[u8]) -> Option<bool> {
+        let is_named =
+            |entry: &&[u8]| query::until_nul(&entry[size_of::<u32>()..]) == self.extension.as_bytes();
+        let entry = extensions.chunks_exact(Layout::NameVersion.size()).find(is_named)?;
+        Some(Layout::NameVersion.member(entry, "version")? < self.until.into())
+    }
+}
+
 #[rustfmt::skip]
 macro_rules! export_facts {
     () => { None };

@@ -3,7 +3,8 @@
 use crate::data::{Data, Place, Store};
 use crate::decode::{self, Fields};
 use crate::format::{MARKS, MAX_PARTS, Role};
-use clmux_api::{Arguments, Function, Kind, Type};
+use crate::widen;
+use clmux_api::{Arguments, Function, Kind, Object as Handle, Type};
 use clmux_views::names::{Id, Name, Names};
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
@@ -144,6 +145,33 @@ impl Call {
             self.parts.push(Part { place: (role, key, index), length: size / 2, value });
         }
         None
+    }
+
+    /// Makes a complete call of a 32-bit process look like that of a 64-bit one.
+    #[cold]
+    pub(crate) fn widen(&mut self, known: impl Fn(u64) -> Option<Object>) {
+        for at in 0..self.words.len() {
+            let wide = match self.kind(at) {
+                // Only its value tells that a kernel's argument is a handle.
+                Kind::Bytes if self.function == Function::clSetKernelArg && self.words[at - 1] == 4 => {
+                    let is_argument = |object: Object| {
+                        matches!(object.0.noun().object(), Handle::Mem | Handle::Sampler | Handle::Queue)
+                    };
+                    let value = self.bytes(at, 4).and_then(|bytes| Type::Uint.values(bytes).next());
+                    let handle = value.filter(|value| known(*value).is_some_and(is_argument));
+                    handle.inspect(|_| self.words[at - 1] = 8).map(|handle| handle.to_ne_bytes().into())
+                }
+                kind => widen::argument(kind, &self.words, || self.bytes(at, usize::MAX)),
+            };
+            let place = (Role::ARGUMENT, at as u64, 0);
+            if let Some((wide, index)) =
+                wide.zip(self.parts.binary_search_by_key(&place, |part| part.place).ok())
+            {
+                self.parts[index] =
+                    Part { place, length: wide.len() as u64, value: Value::Here(self.bytes.len()) };
+                self.bytes.extend(wide);
+            }
+        }
     }
 
     /// Takes the names of its inputs from `known`.

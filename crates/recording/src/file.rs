@@ -23,6 +23,8 @@ pub(crate) struct Span {
 pub(crate) struct Lane {
     /// Its place in `Recording::processes`.
     pub process: usize,
+    /// Whether its process has narrower words than this one.
+    pub is_narrow: bool,
     pub spans: Vec<Span>,
 }
 
@@ -68,19 +70,21 @@ impl Recording {
                 return Ok(offset);
             };
             offset += Chunk::HEAD as u64;
-            if chunk.tag == tag::CALLS {
+            if chunk.tag == tag::CALLS || chunk.tag == tag::NARROW_CALLS {
                 let process = *processes.entry((chunk.lane.process, chunk.lane.birth)).or_insert_with(|| {
                     self.processes.push(chunk.lane.process);
                     self.processes.len() - 1
                 });
                 let lane = *lanes.entry(chunk.lane).or_insert_with(|| {
-                    self.lanes.push(Lane { process, spans: Vec::new() });
+                    self.lanes.push(Lane { process, is_narrow: chunk.tag != tag::CALLS, spans: Vec::new() });
                     self.lanes.len() - 1
                 });
                 if lane == MAX_LANES {
                     return Err(Error::TooMuch("threads"));
                 }
                 self.lanes[lane].spans.push(Span { offset, length: chunk.length, time: chunk.time });
+            } else if chunk.tag == tag::WIDE_CALLS {
+                return Err(Error::Foreign);
             } else if chunk.tag == tag::GAP && self.gaps.len() < MAX_GAPS {
                 let gap =
                     String::from_utf8_lossy(&self.store.read(offset, MAX_GAP.min(chunk.length as usize))?)

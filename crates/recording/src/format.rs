@@ -57,7 +57,7 @@ impl Header {
         match u16::from_le_bytes(field(bytes, 8)) {
             0 => Err(Error::Damaged(8)),
             version if version > VERSION => Err(Error::Newer(version)),
-            _ if field(bytes, 10) != MACHINE => Err(Error::Foreign),
+            _ if bytes[11] != MACHINE[1] => Err(Error::Foreign),
             _ => Ok(Self {
                 has_data: bytes[12] & 1 != 0,
                 epoch: u64::from_le_bytes(field(bytes, 16)),
@@ -69,7 +69,11 @@ impl Header {
 
 /// What a chunk holds.
 pub mod tag {
-    pub const CALLS: [u8; 4] = *b"call";
+    /// The calls of a 64-bit process, and those of a 32-bit one.
+    pub const WIDE_CALLS: [u8; 4] = *b"call";
+    pub const NARROW_CALLS: [u8; 4] = *b"slim";
+    /// The one that this process writes.
+    pub const CALLS: [u8; 4] = if size_of::<usize>() == 8 { WIDE_CALLS } else { NARROW_CALLS };
     pub const DATA: [u8; 4] = *b"data";
     pub const GAP: [u8; 4] = *b"gap ";
 }

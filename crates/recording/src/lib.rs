@@ -6,6 +6,7 @@
 //! | `encode`, `decode` | One record to bytes, and back |
 //! | `file`, `reader` | Opens a recording, and gives its records in the order of time |
 //! | `call`, `data` | A recorded call, and the data that goes with it |
+//! | `widen` | Gives a call of a 32-bit process the layout of a 64-bit one |
 //! | `includes`, `parameters` | The `#include` lines of a program's source, and what its kernels take |
 #![forbid(unsafe_code)]
 
@@ -18,6 +19,7 @@ pub mod format;
 pub mod includes;
 pub mod parameters;
 mod reader;
+mod widen;
 
 pub use call::{Call, Outcome};
 pub use data::Data;
@@ -32,7 +34,7 @@ pub enum Error {
     Io(std::io::Error),
     NotARecording,
     Newer(u16),
-    /// It has another word size or byte order.
+    /// It has another byte order, or wider words.
     Foreign,
     /// At this offset.
     Damaged(u64),
@@ -52,7 +54,7 @@ impl fmt::Display for Error {
             Self::Newer(version) => {
                 write!(out, "it has version {version} of the format, which needs a newer clmux")
             }
-            Self::Foreign => write!(out, "it comes from a machine with another word size or byte order"),
+            Self::Foreign => write!(out, "it comes from a machine with wider words or another byte order"),
             Self::Damaged(offset) => write!(out, "it is damaged at byte {offset}"),
             Self::TooMuch(what) => write!(out, "it has more {what} than clmux reads"),
             Self::Missing => write!(out, "the data is not in the recording"),

@@ -320,7 +320,11 @@ impl<'a> Reader<'a> {
                 self.look_ahead(at)?;
                 let (lane, objects) =
                     (&mut self.lanes[at], &self.processes[self.recording.lanes[at].process].objects);
-                lane.calls[lane.open - 1].name_inputs(|handle| objects.get(&handle).cloned());
+                let (call, known) = (&mut lane.calls[lane.open - 1], |handle| objects.get(&handle).cloned());
+                if self.recording.lanes[at].is_narrow {
+                    call.widen(known);
+                }
+                call.name_inputs(known);
             }
             return self.lend(at, found).map(Some).ok_or_else(|| self.lanes[at].cursor.damaged());
         }

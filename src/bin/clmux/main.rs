@@ -2,8 +2,10 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod carried;
+mod compare;
 mod doctor;
 mod drivers;
+mod extract;
 mod files;
 mod install;
 mod known;
@@ -14,6 +16,7 @@ mod opencl;
 mod output;
 mod probe;
 mod record;
+mod replay;
 mod run;
 mod show;
 mod snapshot;
@@ -51,11 +54,16 @@ enum Command {
     Doctor(doctor::Options),
     Drivers(drivers::Options),
     Snapshot(snapshot::Options),
+    Replay(replay::Options),
+    Compare(compare::Options),
+    Extract(extract::Options),
     Install(install::Options),
     Completions(manual::Completions),
     Man(manual::Man),
     #[command(hide = true)]
     Probe(probe::Options),
+    #[command(hide = true)]
+    Play(replay::child::Options),
 }
 
 fn dispatch() -> anyhow::Result<ExitCode> {
@@ -73,10 +81,14 @@ fn dispatch() -> anyhow::Result<ExitCode> {
         Command::Doctor(options) => doctor::main(options),
         Command::Drivers(options) => done(drivers::main(options)),
         Command::Snapshot(options) => done(snapshot::main(options)),
+        Command::Replay(options) => replay::main(options),
+        Command::Compare(options) => compare::main(options),
+        Command::Extract(options) => done(extract::main(options)),
         Command::Install(options) => done(install::main(options)),
         Command::Completions(options) => done(options.print()),
         Command::Man(options) => done(options.print()),
         Command::Probe(options) => done(probe::child::main(options)),
+        Command::Play(options) => done(replay::child::main(options)),
     }
 }
 

@@ -1,4 +1,4 @@
-//! A loader, opened in this process. Only a probe does that, since drivers may crash.
+//! A loader, opened in this process. Only a probe or a replay does that, since drivers may crash.
 
 use crate::api::{Function, StatusText, constants::*, query};
 use anyhow::{Context, Result};
@@ -47,7 +47,7 @@ impl OpenCl {
         Ok(cl)
     }
 
-    fn address(&self, function: Function) -> Option<usize> {
+    pub fn address(&self, function: Function) -> Option<usize> {
         // SAFETY: the symbol is only taken as an address.
         unsafe { self.0.get::<*mut ()>(function.name()) }.ok().map(|symbol| symbol.into_raw() as usize)
     }
@@ -111,6 +111,10 @@ impl Info<'_> {
 }
 
 impl<'a> Platform<'a> {
+    pub fn handle(self) -> usize {
+        self.handle
+    }
+
     pub fn info(self) -> Info<'a> {
         Info { cl: self.cl, function: Function::clGetPlatformInfo, handle: self.handle }
     }

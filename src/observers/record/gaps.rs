@@ -4,6 +4,7 @@ use super::file::Output;
 use super::shared;
 use crate::api::{Arguments, Function, Param, Type, constants::*};
 use crate::observe::{Call, model};
+use crate::registry::machine;
 
 pub const UNREADABLE: &str = "host memory that could not be read";
 pub const LARGE_CALL: &str = "a call whose arguments are too large";
@@ -14,10 +15,12 @@ pub const HOST_IN_COMMAND_BUFFER: &str = "host memory in a command buffer";
 pub const FINE_GRAINED: &str = "fine-grained SVM";
 pub const UNIFIED_SVM: &str = "the memory of cl_khr_unified_svm";
 pub const READ_INTO_SHARED: &str = "shared memory that a command uses while a read into it is pending";
+pub const ALIAS: &str = "SVM or USM that stands in for the host's memory";
 pub const MEMORY: &str = "the calls after memory had run out";
 const POINTERS: &str = "pointers inside buffers";
 const POINTERS_IN_VALUES: &str = "pointers inside a kernel's argument";
-const UNKNOWN_FUNCTION: &str = "a driver's function that clmux does not know";
+const UNKNOWN_FUNCTION: &str =
+    "a function that the program has got from a driver, and that clmux does not know";
 
 /// By a part of a function's name, what is lost when such a call succeeds.
 const BY_NAME: [(&[&str], &str); 6] = [
@@ -46,11 +49,7 @@ pub fn look_for_pointers(output: &Output, data: &[u8]) {
 }
 
 pub fn may_depend_on_arguments(function: Function) -> bool {
-    use Function::*;
-    matches!(
-        function,
-        clSetKernelArg | clSetKernelExecInfo | clSetKernelExecInfoARM | clReleaseContext | clCreateKernel
-    )
+    ["clSetKernel", "clGetExtensionFunctionAddress"].iter().any(|start| function.name().starts_with(start))
 }
 
 /// What is lost because of a successful call's arguments.
@@ -59,8 +58,19 @@ pub fn of_arguments(call: &Call) -> Option<&'static str> {
     match call.function() {
         Function::clSetKernelArg => (shared::has_any() && shared::has_pointer(call.bytes(3, usize::MAX)?))
             .then_some(POINTERS_IN_VALUES),
-        Function::clReleaseContext | Function::clCreateKernel => {
-            model::has_unknown_function(call.platform()?).then_some(UNKNOWN_FUNCTION)
+        Function::clSetKernelArgSVMPointer
+        | Function::clSetKernelArgSVMPointerARM
+        | Function::clSetKernelArgMemPointerINTEL => call
+            .get(Param::arg_value)
+            .filter(|address| *address != 0 && !shared::is_allocated(*address))
+            .map(|_| FINE_GRAINED),
+        Function::clSetKernelArgDevicePointerEXT => Some("the addresses of buffers on a device"),
+        Function::clGetExtensionFunctionAddress | Function::clGetExtensionFunctionAddressForPlatform => {
+            machine()
+                .loaded
+                .iter()
+                .any(|platform| model::has_unknown_function(platform))
+                .then_some(UNKNOWN_FUNCTION)
         }
         _ => {
             let is_system =

@@ -55,7 +55,17 @@ pub fn is_allocated(address: u64) -> bool {
     live_at(address).is_some()
 }
 
-/// Whether a word of `data` is such an address.
+/// Whether what a call takes for the host's memory is also an allocation that the host's view does not keep up with.
+pub fn is_aliased(call: &Call, param: Param, address: u64) -> bool {
+    live_at(address).is_some_and(|allocation| match param {
+        Param::host_ptr if call.get(Param::flags).is_some_and(|flags| flags & CL_MEM_USE_HOST_PTR != 0) => {
+            true
+        }
+        _ => !is_shared(&allocation) && memory::mappings_at(address as usize).is_empty(),
+    })
+}
+
+/// Whether a word of `data` is an address in SVM or USM.
 pub fn has_pointer(data: &[u8]) -> bool {
     let all = LOWEST.load(Relaxed)..HIGHEST.load(Relaxed);
     !all.is_empty() && Type::Pointer.values(data).any(|word| all.contains(&word) && is_allocated(word))

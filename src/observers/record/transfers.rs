@@ -9,6 +9,7 @@ use crate::observe::model::order::{self, Position};
 use crate::observe::thread::Thread;
 use crate::sys::lock::Lock;
 use clmux_recording::format::Role;
+use clmux_views::names::Id;
 use std::collections::{BTreeMap, VecDeque};
 
 /// How many commands' data is waited for. Past that, the oldest is given up.
@@ -32,6 +33,9 @@ struct Pending {
     why: Why,
 }
 
+/// A mapping's memory object, unless it is SVM, and its address.
+type Key = (Option<Id>, u64);
+
 struct Mapped {
     rows: Rows,
     is_written: bool,
@@ -42,8 +46,8 @@ struct Mapped {
 pub struct Transfers {
     /// Its lock is held while data is taken, so no thread learns of a command's end and frees the memory meanwhile.
     pending: Lock<VecDeque<Pending>>,
-    /// By the memory object, or zero for SVM, and by the address. One region may be mapped several times.
-    mapped: Lock<BTreeMap<(u64, u64), Vec<Mapped>>>,
+    /// One region may be mapped several times.
+    mapped: Lock<BTreeMap<Key, Vec<Mapped>>>,
 }
 
 /// What is to be done about a part once its call has been written.
@@ -124,10 +128,10 @@ impl Transfers {
     }
 
     /// The mapping that an unmap ends.
-    fn key_of_unmap(call: &Call) -> Option<(u64, u64)> {
+    fn key_of_unmap(call: &Call) -> Option<Key> {
         let address = call.get(Param::mapped_ptr).or(call.get(Param::svm_ptr));
         Some((
-            call.get(Param::memobj).unwrap_or(0),
+            call.known(Param::memobj).map(|object| object.id),
             address.filter(|_| call.function().name().contains("Unmap"))?,
         ))
     }
@@ -174,6 +178,9 @@ impl Transfers {
             if !matches!(param.kind, Kind::Data(_) | Kind::OutData(_)) || address == 0 || is_ours {
                 continue;
             }
+            if shared::has_any() && shared::is_aliased(call, param.name, address) {
+                recorder.output.mark_gap(gaps::ALIAS);
+            }
             let Some(rows) = call.rows(at) else {
                 recorder.output.mark_gap(gaps::UNREADABLE);
                 continue;
@@ -198,8 +205,10 @@ impl Transfers {
         if let Some(key) = Self::key_of_unmap(call) {
             self.mapped.with(|mapped| {
                 let left = mapped.get_mut(&key)?;
+                // One that can be written stays the longest, and drivers do not count the maps of SVM.
+                left.sort_by_key(|one| !one.is_written);
                 left.pop();
-                left.is_empty().then(|| mapped.remove(&key))
+                (left.is_empty() || key.0.is_none()).then(|| mapped.remove(&key))
             });
         } else if let Some(flags) =
             call.get(Param::map_flags).or(call.get(Param::svm_ptr).and(call.get(Param::flags)))
@@ -212,7 +221,10 @@ impl Transfers {
             if flags == 0 || flags & CL_MAP_READ != 0 {
                 add(Role::MAPPED, 0, rows, (!is_over).then_some(Why::Read));
             }
-            let key = (call.get(Param::buffer).or(call.get(Param::image)).unwrap_or(0), rows.address());
+            let key = (
+                call.known(Param::buffer).or(call.known(Param::image)).map(|object| object.id),
+                rows.address(),
+            );
             let position = call.position.clone().filter(|_| !is_over);
             let one = Mapped { rows, is_written: flags != CL_MAP_READ, position };
             self.mapped.with(|mapped| mapped.entry(key).or_default().push(one));

@@ -94,16 +94,21 @@ impl Probe {
     }
 }
 
-pub fn main(options: Options) -> Result<()> {
-    let mut parent = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
-    // SAFETY: only numbers and a valid limit are passed. What drivers print must not mix with the events,
-    // a crash is to be a plain one with no core file, and a probe must not outlive the command.
+/// Makes a crash a plain one with no core file, and keeps this process from outliving the command.
+pub fn die_plainly() {
+    // SAFETY: only numbers and a valid limit are passed.
     unsafe {
-        libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
         [libc::SIGSEGV, libc::SIGBUS].iter().for_each(|signal| _ = libc::signal(*signal, libc::SIG_DFL));
         libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
         libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
     }
+}
+
+pub fn main(options: Options) -> Result<()> {
+    let mut parent = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
+    // SAFETY: only numbers are passed. What drivers print must not mix with the events.
+    unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) };
+    die_plainly();
     let mut tell = |event: Event| -> Result<()> {
         // SAFETY: NULL stands for every stream. What a driver has printed must not be lost in a buffer.
         unsafe { libc::fflush(std::ptr::null_mut()) };

@@ -7,7 +7,7 @@ mod survey;
 
 pub use facts::*;
 pub use subject::Subject;
-pub use survey::{Death, Survey};
+pub use survey::{Death, Survey, ending};
 
 use crate::carried;
 use crate::run::{self, FirstCall, Variables};
@@ -51,8 +51,14 @@ pub struct Options {
 #[command(about = None, long_about = None)]
 pub struct Limit {
     /// Give up on a driver that takes longer than this over one step
-    #[arg(long, value_name = "SECONDS", default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    #[arg(long, value_name = "SECONDS", default_value_t = Limit::default().timeout, value_parser = clap::value_parser!(u64).range(1..=86_400))]
     timeout: u64,
+}
+
+impl Default for Limit {
+    fn default() -> Self {
+        Self { timeout: 20 }
+    }
 }
 
 pub struct Prober {
@@ -78,7 +84,7 @@ fn inherit_rpath(command: &mut Command, library_path: &[PathBuf]) {
     command.envs(std::env::join_paths(folders).map(|value| (NAME, value)));
 }
 
-fn end_of(mut file: File) -> Result<String> {
+pub fn end_of(mut file: File) -> Result<String> {
     const KEPT: u64 = 16 << 10;
     let mut bytes = Vec::new();
     file.seek(std::io::SeekFrom::Start(file.metadata()?.len().saturating_sub(KEPT)))?;

@@ -41,6 +41,14 @@ fn signal_name(signal: i32) -> String {
     names.iter().find(|name| name.0 == signal).map_or(format!("signal {signal}"), |name| name.1.into())
 }
 
+/// How a process has ended, such as "crashed with SIGSEGV".
+pub fn ending(status: ExitStatus) -> String {
+    match status.signal() {
+        Some(signal) => format!("crashed with {}", signal_name(signal)),
+        None => format!("exited with status {}", status.code().unwrap_or(0)),
+    }
+}
+
 impl Survey {
     /// Takes in an event, and says whether more are to come.
     pub(super) fn add(&mut self, event: Event) -> bool {
@@ -73,11 +81,7 @@ impl Survey {
     }
 
     pub(super) fn ended_early(&mut self, status: ExitStatus) {
-        let how = match status.signal() {
-            Some(signal) => format!("crashed with {}", signal_name(signal)),
-            None => format!("exited with status {}", status.code().unwrap_or(0)),
-        };
-        self.die(false, how);
+        self.die(false, ending(status));
     }
 
     pub fn devices(&self) -> impl Iterator<Item = &Device> {

@@ -121,11 +121,15 @@ struct Texts {
 }
 
 impl Texts {
-    /// All that counts of a call.
+    /// What counts of a call, as far as a view shows it.
     fn essence(&self, call: &Call) -> impl PartialEq + use<> {
         let (masked, mut line) = (Masked::new(call), Line::default());
         self.layout.opening(&mut line, &self.label, 0, &masked, &masked);
-        (line.bytes().to_vec(), call.outcome.map(|_| (call.status(), call.has_failed())), long_inputs(call))
+        (line.bytes().to_vec(), call.outcome.map(|_| (call.status(), call.has_failed())))
+    }
+
+    fn look_alike(&self, one: &Call, other: &Call) -> bool {
+        self.essence(one) == self.essence(other)
     }
 
     /// The call as the `calls` view has it, from its name on.
@@ -155,7 +159,11 @@ pub fn show(paths: [&Path; 2], choice: &choice::Options) -> Result<ExitCode> {
                 return output::print(format_args!("All {same} calls are the same."))
                     .map(|()| ExitCode::SUCCESS);
             }
-            [Some((one, _)), Some((other, _))] if texts.essence(&one) == texts.essence(&other) => same += 1,
+            [Some((one, _)), Some((other, _))]
+                if texts.look_alike(&one, &other) && long_inputs(&one) == long_inputs(&other) =>
+            {
+                same += 1
+            }
             calls => break calls,
         }
     };
@@ -172,9 +180,8 @@ pub fn show(paths: [&Path; 2], choice: &choice::Options) -> Result<ExitCode> {
             None => format!("{} ends here.", shown(path)),
         })?;
     }
-    if matches!(&calls, [Some((one, _)), Some((other, _))] if long_inputs(one) != long_inputs(other) && one.function() == other.function())
-    {
-        output::print("A source, a string or a value differs, perhaps beyond what is shown.")?;
+    if matches!(&calls, [Some((one, _)), Some((other, _))] if texts.look_alike(one, other)) {
+        output::print("A source, a string or a value differs beyond what is shown.")?;
     }
     Ok(ExitCode::FAILURE)
 }
