@@ -11,7 +11,7 @@ use crate::api::{Args, Arguments, Extent, Function, Kind, Object, Param, Type, c
 use crate::driver::Platform;
 use crate::registry::machine;
 use crate::sys::memory::PAGE;
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 
 /// No valid property list has this many words.
 const MAX_PROPERTIES: usize = 4096;
@@ -22,7 +22,8 @@ pub struct Call<'a> {
     pub(super) plan: &'static Plan,
     pub thread: &'a Thread,
     pub(super) changes: Option<Box<Changes>>,
-    subject: OnceCell<Option<Known>>,
+    subject: Cell<Option<Known>>,
+    has_subject: Cell<bool>,
     entered: Cell<u64>,
     /// When the driver got the call and when it gave it back, if an observer needs the times.
     pub time: (u64, u64),
@@ -53,7 +54,8 @@ impl<'a> Call<'a> {
             plan,
             thread,
             changes: None,
-            subject: OnceCell::new(),
+            subject: Cell::new(None),
+            has_subject: Cell::new(false),
             entered: Cell::new(0),
             time: (0, 0),
             position: None,
@@ -101,14 +103,25 @@ impl<'a> Call<'a> {
     }
 
     /// The object that decides the call's driver.
-    #[inline]
+    #[inline(always)]
     pub fn subject(&self) -> Option<Known> {
-        *self.subject.get_or_init(|| match (self.plan.subject, self.args.first()) {
-            (Some(object), Some(&handle)) if handle != 0 => model::meet(self.thread, handle as usize, object),
-            _ => self.subject_elsewhere(),
-        })
+        if !self.has_subject.replace(true) {
+            self.find_subject();
+        }
+        self.subject.get()
     }
 
+    #[inline(never)]
+    fn find_subject(&self) {
+        match (self.plan.subject, self.args.first()) {
+            (Some(object), Some(&handle)) if handle != 0 => {
+                self.subject.set(model::meet(self.thread, handle as usize, object))
+            }
+            _ => self.subject.set(self.subject_elsewhere()),
+        }
+    }
+
+    #[cold]
     fn subject_elsewhere(&self) -> Option<Known> {
         let platform = match self.function {
             Function::clCreateContextFromType | Function::clGetGLContextInfoKHR => {

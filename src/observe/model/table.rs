@@ -143,17 +143,18 @@ impl Default for Cache {
     }
 }
 
-#[inline]
+/// The answer always comes from the thread's copy, so that a caller loads only the facts that it uses.
+#[inline(always)]
 pub fn find(thread: &Thread, handle: usize) -> Option<Known> {
     let copy = &thread.objects.0[scatter(handle)];
-    match copy.get() {
-        Some((known, stamp)) if known.handle == handle && known.slot.stamp.read() == stamp => Some(known),
-        _ => look_up(copy, handle),
+    if !copy.get().is_some_and(|(known, stamp)| known.handle == handle && known.slot.stamp.read() == stamp) {
+        refresh(copy, handle)?;
     }
+    copy.get().map(|(known, _)| known)
 }
 
 #[inline(never)]
-fn look_up(copy: &Cell<Option<(Known, u64)>>, handle: usize) -> Option<Known> {
+fn refresh(copy: &Cell<Option<(Known, u64)>>, handle: usize) -> Option<()> {
     let read = |slot: &Slot| {
         let found = slot.content.with(|content| Some((content.entry.as_ref()?.known, slot.stamp.read())))?;
         found.filter(|(known, _)| known.handle == handle)
@@ -164,7 +165,7 @@ fn look_up(copy: &Cell<Option<(Known, u64)>>, handle: usize) -> Option<Known> {
     let found =
         same_slot.or_else(|| read(shard(handle).with(|shard| shard.slots.get(&handle).copied())??))?;
     copy.set(Some(found));
-    Some(found.0)
+    Some(())
 }
 
 /// Lets `make` put a new object at `handle`. It gets the slot and the object that is there, and may leave that be.

@@ -180,19 +180,16 @@ fn adopt(
 }
 
 /// What is known of an input. An unknown object of a known driver, as from another loader, is entered here.
-#[inline]
+#[inline(always)]
 pub fn meet(thread: &Thread, handle: usize, object: Object) -> Option<Known> {
-    match find(thread, handle) {
-        // A link's callback may have a new program at a released object's address.
-        Some(known)
-            if known.standing != Standing::Released
-                || object != Object::Program
-                || LINKS.load(Relaxed) == 0 =>
-        {
-            Some(known)
-        }
-        _ => meet_stranger(thread, handle, object),
+    // A link's callback may have a new program at a released object's address.
+    let may_be_linked = |known: Known| {
+        known.standing == Standing::Released && object == Object::Program && LINKS.load(Relaxed) > 0
+    };
+    if find(thread, handle).is_none_or(may_be_linked) {
+        meet_stranger(thread, handle, object)?;
     }
+    find(thread, handle)
 }
 
 #[cold]
@@ -253,7 +250,7 @@ pub fn before(call: &Call, pending: &mut Pending) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn with_queue<T>(queue: Option<Known>, work: impl FnOnce(&mut Queue) -> T) -> Option<T> {
     queue?.with(|entry| if let State::Queue(queue) = &mut entry.state { Some(work(queue)) } else { None })?
 }

@@ -40,8 +40,7 @@ pub fn start() {
     IS_COUNTER_USED.store(
         cfg!(target_arch = "x86_64")
             && source.is_ok_and(|name| {
-                name == b"tsc
-"
+                name == b"tsc\n"
             }),
         Relaxed,
     );
