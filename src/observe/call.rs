@@ -10,7 +10,7 @@ use super::thread::Thread;
 use crate::api::{Args, Arguments, Extent, Function, Kind, Object, Param, Type, constants::*, properties};
 use crate::driver::Platform;
 use crate::registry::machine;
-use crate::sys::memory::PAGE;
+use crate::sys::memory::{LOWEST_ADDRESS, PAGE};
 use std::cell::Cell;
 
 /// No valid property list has this many words.
@@ -152,6 +152,15 @@ impl<'a> Call<'a> {
         model::find(self.thread, self.get(param)? as usize)
     }
 
+    /// The value given to `clSetKernelArg`, if it could be a handle.
+    #[inline(always)]
+    pub fn kernel_argument(&self) -> Option<usize> {
+        const SIZE: u64 = size_of::<usize>() as u64;
+        let (Function::clSetKernelArg, &[_, _, SIZE, address]) = (self.function, self.args) else { return None };
+        let value = self.memory(address, SIZE as usize)?.try_into().ok()?;
+        Some(usize::from_ne_bytes(value)).filter(|handle| *handle >= LOWEST_ADDRESS)
+    }
+
     /// How many bytes a successful command reads, writes, copies, fills or maps.
     #[inline]
     pub fn bytes_moved(&self) -> u64 {
@@ -169,7 +178,7 @@ impl<'a> Call<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn memory(&self, address: u64, length: usize) -> Option<&[u8]> {
         let address = address as usize;
         (address != 0 && self.thread.can_read(address, length))

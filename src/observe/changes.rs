@@ -210,7 +210,7 @@ impl Call<'_> {
     }
 
     /// Makes the call through `forward`, or gives the program an observer's answer, and notes what came of it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn make(&mut self, forward: &dyn Fn(&Args) -> usize) {
         let (plan, mut own_status, mut own_length) = (self.plan, CL_SUCCESS, 0usize);
         // The observers need a status and a length also where the program has passed NULL for them.

@@ -172,7 +172,7 @@ impl Route {
 
     /// # Safety
     /// As for `call`.
-    #[inline]
+    #[inline(always)]
     unsafe fn take(
         &'static self,
         function: Function,
@@ -220,11 +220,19 @@ impl Route {
 /// Whether memory has run out, which is said once.
 #[inline]
 pub fn has_stopped() -> bool {
+    let has_stopped = allocator::has_run_out();
+    if has_stopped {
+        say_stopped();
+    }
+    has_stopped
+}
+
+#[cold]
+fn say_stopped() {
     static HAS_SAID: AtomicBool = AtomicBool::new(false);
-    if allocator::has_run_out() && !HAS_SAID.swap(true, Relaxed) {
+    if !HAS_SAID.swap(true, Relaxed) {
         log::say("memory has run out; the program goes on unobserved");
     }
-    allocator::has_run_out()
 }
 
 pub struct Pipeline {
@@ -294,7 +302,7 @@ impl Pipeline {
     ///
     /// # Safety
     /// `args` are a program's arguments to `function`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn call(&'static self, function: Function, args: &Args, forward: Forward) -> usize {
         // SAFETY: the caller's promise.
         Thread::with(|thread| unsafe { self.routes[function as usize].take(function, args, thread, forward) })

@@ -58,7 +58,7 @@ impl Drop for Level<'_> {
 }
 
 impl Thread {
-    #[inline]
+    #[inline(always)]
     pub fn with<T>(work: impl FnOnce(&Thread) -> T) -> T {
         // SAFETY: it is freed only as this thread ends.
         let current =
@@ -109,9 +109,15 @@ impl Thread {
     }
 
     /// Whether reading these bytes would not fault. A page that has been readable is taken to stay so.
-    #[inline]
+    #[inline(always)]
     pub(super) fn can_read(&self, address: usize, length: usize) -> bool {
         let Some(last) = address.checked_add(length.saturating_sub(1)) else { return false };
+        let is_known = |page: usize| self.readable[page % self.readable.len()].get() == page;
+        (address / PAGE == last / PAGE && is_known(last / PAGE)) || self.probe(address, last)
+    }
+
+    #[inline(never)]
+    fn probe(&self, address: usize, last: usize) -> bool {
         (address / PAGE..last / PAGE + 1).all(|page| {
             let known = &self.readable[page % self.readable.len()];
             known.get() == page
@@ -137,7 +143,7 @@ impl<T: Default + Sync> PerThread<T> {
     }
 
     /// Each block is twice as long as the one before.
-    #[inline]
+    #[inline(always)]
     pub fn of(&self, thread: &Thread) -> &'static T {
         let block = (thread.place + 1).ilog2();
         &self.0[block as usize].get_or_keep(|| (0..1 << block).map(|_| Apart::default()).collect())

@@ -49,7 +49,7 @@ impl<T: Default> Lock<T> {
     }
 
     /// Runs `work` on the value, unless this thread holds the lock already.
-    #[inline]
+    #[inline(always)]
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
         let me = u64::from(fork::generation()) << THREAD_BITS
             | super::thread_token() as u64 & ((1 << THREAD_BITS) - 1);

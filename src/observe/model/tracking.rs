@@ -11,7 +11,7 @@ use crate::observe::{Call, thread::Thread};
 use crate::registry::machine;
 use crate::route::router::Owner;
 use crate::sys::lock::Lock;
-use crate::sys::memory::{LOWEST_ADDRESS, read_word};
+use crate::sys::memory::read_word;
 use crate::sys::published::{Chain, keep};
 use crate::sys::{allocator, fork};
 use clmux_views::names::{Id, Noun};
@@ -294,7 +294,7 @@ pub fn after(call: &Call, pending: &mut Pending, needs: Needs) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn follow_state(call: &Call, waited_for: Option<u64>) -> Option<()> {
     use Function::*;
     let words = call.words();
@@ -331,9 +331,9 @@ fn follow_state(call: &Call, waited_for: Option<u64>) -> Option<()> {
         }
         clSetKernelArg if words[3] == 0 => Argument::Null(words[2] as usize),
         clSetKernelArg => {
-            let object = |_, handle| (handle >= LOWEST_ADDRESS).then(|| find(call.thread, handle))?;
             let object = call
-                .find_handle(3, object)
+                .kernel_argument()
+                .and_then(|handle| find(call.thread, handle))
                 .filter(|known| matches!(known.object(), Object::Mem | Object::Sampler | Object::Queue));
             object.map_or(Argument::Value(words[2] as usize), |known| Argument::Object(known.link()))
         }
@@ -357,6 +357,7 @@ fn follow_state(call: &Call, waited_for: Option<u64>) -> Option<()> {
     })
 }
 
+#[inline(never)]
 fn take_output(call: &Call, at: usize, needs: Needs) -> Option<()> {
     let (object, is_made) = match call.kind(at) {
         Kind::Out(Type::Handle(object)) | Kind::OutList(Type::Handle(object), _) => (object, true),
@@ -393,6 +394,7 @@ fn take_output(call: &Call, at: usize, needs: Needs) -> Option<()> {
 }
 
 /// Enters an object that `call` has made.
+#[inline(never)]
 fn create(call: &Call, noun: Noun, handle: usize, needs: Needs) -> Option<Known> {
     let (subject, object) = (call.subject().filter(|_| handle != 0)?, noun.object());
     // A command lasts as long as its command buffer. What comes with an error need not be released, unless it is a

@@ -2,7 +2,7 @@
 
 use super::file::Output;
 use crate::sys::mapping::Mapping;
-use crate::sys::signals::{self, Care};
+use crate::sys::signals::Care;
 use clmux_recording::format::{self, Chunk, tag};
 use std::io::Error;
 use std::sync::atomic::{Ordering::Release, fence};
@@ -51,11 +51,10 @@ impl Lane {
             self.claim(records.len())?;
         }
         let (offset, mapping, (first, rest)) = (self.cursor, self.mapping.as_mut()?, records.split_first()?);
-        signals::with_bus_unblocked(&mut self.care.may_block_bus, || {
-            mapping.put(offset + 1, rest, false);
-            fence(Release);
-            mapping.put(offset, &[*first], false);
-        });
+        let _unblocked = self.care.unblock_bus();
+mapping.put(offset + 1, rest, false);
+fence(Release);
+mapping.put(offset, &[*first], false);
         if mapping.was_cut() {
             self.output.stop(&Error::other("it has been truncated"));
         }

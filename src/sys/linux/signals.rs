@@ -97,18 +97,15 @@ fn on_large_stack(work: &dyn Fn()) {
 }
 
 /// What one thread knows of the program's signal mask and handlers, which it may change at any time.
+#[derive(Default)]
 pub struct Care {
-    pub may_block_bus: bool,
+    is_mask_known: bool,
+    /// A thread that has once blocked `SIGBUS` is asked at every record.
+    has_blocked_bus: bool,
     /// When the thread last left the mapped file, and last made sure of the handlers.
-    pub left: u64,
+    left: u64,
     watched: u64,
     watches: u32,
-}
-
-impl Default for Care {
-    fn default() -> Self {
-        Self { may_block_bus: true, left: 0, watched: 0, watches: 0 }
-    }
 }
 
 impl Care {
@@ -127,40 +124,46 @@ impl Care {
         is_due
     }
 
-    /// Makes sure of the handler if that is due, and has `with_bus_unblocked` look at the mask again.
+    /// Makes sure of the handler if that is due, and has `unblock_bus` look at the mask again.
     #[inline]
     pub fn renew(&mut self, now: u64, is_entering: bool) {
         if self.is_due(now, is_entering) {
-            watch_bus();
-            self.may_block_bus = true;
+            watch(libc::SIGBUS);
+            self.is_mask_known = false;
         }
         self.left = now;
     }
-}
 
-/// Runs `work`, which touches a mapped file, with `SIGBUS` unblocked: a fault ends a thread that blocks it.
-#[inline]
-pub fn with_bus_unblocked<T>(may_be_blocked: &mut bool, work: impl FnOnce() -> T) -> T {
-    let change = |how| {
-        // SAFETY: the zeroed sets are valid.
-        unsafe {
-            let [mut bus, mut before] = [std::mem::zeroed(); 2];
-            libc::sigaddset(&mut bus, libc::SIGBUS);
-            libc::pthread_sigmask(how, &bus, &mut before);
-            libc::sigismember(&before, libc::SIGBUS) == 1
+    /// For touching a mapped file, since a fault ends a thread that blocks `SIGBUS`. `None` if this thread does not.
+    #[inline]
+    pub fn unblock_bus(&mut self) -> Option<BusUnblocked> {
+        if self.is_mask_known && !self.has_blocked_bus {
+            return None;
         }
-    };
-    *may_be_blocked = *may_be_blocked && change(libc::SIG_UNBLOCK);
-    let result = work();
-    if *may_be_blocked {
-        change(libc::SIG_BLOCK);
+        let was_blocked = mask_bus(libc::SIG_UNBLOCK);
+        (self.is_mask_known, self.has_blocked_bus) = (true, self.has_blocked_bus || was_blocked);
+        was_blocked.then(|| BusUnblocked(()))
     }
-    result
 }
 
-/// Keeps a truncated file from ending the process.
-pub fn watch_bus() {
-    watch(libc::SIGBUS);
+/// Blocks `SIGBUS` again when it is dropped.
+pub struct BusUnblocked(());
+
+/// Says whether the signal was blocked before.
+fn mask_bus(how: i32) -> bool {
+    // SAFETY: the zeroed sets are valid.
+    unsafe {
+        let [mut bus, mut before] = [std::mem::zeroed(); 2];
+        libc::sigaddset(&mut bus, libc::SIGBUS);
+        libc::pthread_sigmask(how, &bus, &mut before);
+        libc::sigismember(&before, libc::SIGBUS) == 1
+    }
+}
+
+impl Drop for BusUnblocked {
+    fn drop(&mut self) {
+        mask_bus(libc::SIG_BLOCK);
+    }
 }
 
 /// Puts our handler in front of whatever handles `signal` now, unless it is there already.

@@ -186,7 +186,7 @@ impl Region {
     }
 
     /// Appends a record, and leaves `more` bytes after it.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, target: Target, line: &mut Line, more: usize) -> Result<Ticket> {
         let (written, needed) = (line.bytes().len(), (line.bytes().len() + more) as i64);
         loop {

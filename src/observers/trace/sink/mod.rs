@@ -116,26 +116,20 @@ impl Sink {
     }
 
     /// Runs `work` on the mapped file. Whoever truncates that raises `SIGBUS` here, which has to reach our handler.
-    #[inline]
+    #[inline(always)]
     fn with_file<T>(
         &self,
         output: &Output,
         care: &mut Care,
-        is_due: bool,
         work: impl FnOnce(&mut Region, Target) -> std::io::Result<T>,
     ) -> Option<T> {
-        if is_due {
-            signals::watch_bus();
-        }
         let target = Target { output, framing: self.framing };
-        let result = signals::with_bus_unblocked(&mut care.may_block_bus, || {
-            self.region.with(|region| work(region, target))
-        })?;
-        result.inspect_err(|error| self.fail(error)).ok()
+        let _unblocked = care.unblock_bus();
+        self.region.with(|region| work(region, target))?.inspect_err(|error| self.fail(error)).ok()
     }
 
     /// Makes sure that the record of a call in flight will be shown. A mapped file gets it now, with room for `more` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&self, line: &mut Line, more: usize, care: &mut Care, now: u64) -> Option<Ticket> {
         let output = self.output()?;
         if !output.is_mapped {
@@ -148,18 +142,16 @@ impl Sink {
             }
             return None;
         }
-        let is_due = care.is_due(now, true);
-        care.may_block_bus = true;
-        self.with_file(output, care, is_due, |region, target| region.add(target, line, more))
+        care.renew(now, true);
+        self.with_file(output, care, |region, target| region.add(target, line, more))
     }
 
     /// Finishes a record whose first `same` bytes are in the file already.
     #[inline]
     pub fn complete(&self, line: &mut Line, ticket: &Ticket, same: usize, care: &mut Care, now: u64) {
-        let is_due = care.is_due(now, false);
-        care.left = now;
+        care.renew(now, false);
         self.output().and_then(|output| {
-            self.with_file(output, care, is_due, |region, target| region.replace(target, ticket, line, same))
+            self.with_file(output, care, |region, target| region.replace(target, ticket, line, same))
         });
     }
 
@@ -167,9 +159,9 @@ impl Sink {
     pub fn append_with_care(&self, line: &mut Line, care: &mut Care, time: (u64, u64)) {
         match self.output() {
             Some(output) if output.is_mapped => {
-                let is_due = care.is_due(time.0, true) || care.is_due(time.1, false);
-                (care.may_block_bus, care.left) = (true, time.1);
-                self.with_file(output, care, is_due, |region, target| region.add(target, line, 0));
+                care.renew(time.0, true);
+care.renew(time.1, false);
+self.with_file(output, care, |region, target| region.add(target, line, 0));
             }
             Some(output) => self.stream(output, line),
             None => {}
@@ -221,7 +213,9 @@ impl Sink {
     pub fn close(&self) {
         match self.output.get().filter(|output| output.generation == fork::generation()) {
             Some(output) if output.is_mapped => {
-                self.with_file(output, &mut Care::default(), true, Region::trim);
+let mut care = Care::default();
+care.renew(0, true);
+self.with_file(output, &mut care, Region::trim);
             }
             // Perfetto reads an array that is left open, but nothing after one that is closed.
             Some(output)
