@@ -4,6 +4,7 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod device_time;
 mod observers;
 mod programs;
 mod recording;
@@ -15,7 +16,7 @@ use std::time::Instant;
 
 const USAGE: &str =
     "usage: cargo bench -- [--peer NAME=LOADER]... [--intercept LIBRARY] [--only TEXT] [SECTION]...
-sections: routing surface views workloads growth startup (the default), and programs launches recording (real drivers)";
+sections: routing surface views workloads growth startup (the default), and programs launches device-time recording (real drivers)";
 
 #[derive(Default)]
 pub struct Options {
@@ -101,6 +102,7 @@ fn main() -> Result<(), &'static str> {
             "programs" => programs::run(&options),
             "recording" => recording::run(&options),
             "launches" => programs::launches(&options),
+            "device-time" => device_time::run(&options),
             _ => return Err(USAGE),
         }
     }

@@ -87,11 +87,16 @@ fn added_by(machine: &Machine, mode: &str) -> Vec<f64> {
     figures(outcome.ok())
 }
 
-/// Launches on the first device of this machine's own drivers.
-pub fn launches(options: &Options) {
-    let machine = Machine::new()
+/// A machine with the drivers that are installed, or that `OCL_ICD_VENDORS` names.
+pub fn own_drivers() -> Machine {
+    Machine::new()
         .with("OPENCL_VENDOR_PATH", "")
-        .with("OCL_ICD_VENDORS", std::env::var_os("OCL_ICD_VENDORS").unwrap_or_default());
+        .with("OCL_ICD_VENDORS", std::env::var_os("OCL_ICD_VENDORS").unwrap_or_default())
+}
+
+/// Launches on the first device.
+pub fn launches(options: &Options) {
+    let machine = own_drivers();
     let name = machine.run(|| say!("{}", device_name(Session::first().device))).ok().stdout;
     header(&format!("Launches on {}", name.trim()), ["View", "A launch, ns", "Added, ns", "Added, %"]);
     for mode in modes().filter(|mode| mode.contains(&options.only)) {

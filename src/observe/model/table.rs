@@ -1,4 +1,4 @@
-//! From a handle to its object: hash tables behind locks, and in front of them each thread's copies of what it used last.
+//! From a handle to its object: maps behind locks, and in front of them each thread's copies of what it used last.
 //!
 //! A released object stays a while, so that its use can be named and refused. Memory therefore follows the number of
 //! live objects, plus a fixed number.
@@ -9,9 +9,8 @@ use crate::api::Object;
 use crate::observe::thread::Thread;
 use crate::sys::lock::Lock;
 use clmux_views::names::Id;
-use foldhash::fast::FixedState;
 use std::cell::Cell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 /// How many released objects are remembered, of the contexts and queues and of the others.
 const REMEMBERED: usize = 1 << 16;
@@ -32,7 +31,8 @@ struct Content {
 
 #[derive(Default)]
 struct Shard {
-    slots: HashMap<usize, &'static Slot, FixedState>,
+    /// Not a hash table, which valgrind would report as possibly lost in the program's own report.
+    slots: BTreeMap<usize, &'static Slot>,
     free: Vec<&'static Slot>,
 }
 
@@ -40,7 +40,7 @@ struct Shard {
 struct Apart(Lock<Shard>);
 
 static SHARDS: [Apart; 256] = [const {
-    Apart(Lock::new(Shard { slots: HashMap::with_hasher(FixedState::with_seed(0)), free: Vec::new() }))
+    Apart(Lock::new(Shard { slots: BTreeMap::new(), free: Vec::new() }))
 }; 256];
 
 /// The released objects, oldest first.
