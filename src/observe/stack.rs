@@ -130,7 +130,7 @@ fn describe(addresses: Vec<usize>) -> &'static Stack {
     STACKS.with(|stacks| stacks.get(&addresses).copied()).flatten().unwrap_or_else(|| {
         let code = sys::stack::code();
         let frame = |address: &usize| match code.iter().find(|code| code.range.contains(address)) {
-            Some(code) => Frame { file: code.file.clone(), offset: address - 1 - code.shift },
+            Some(code) => Frame { file: code.file.clone(), offset: address - 1 - code.shift() },
             None => Frame { file: Vec::new(), offset: address - 1 },
         };
         let stack = keep(Stack { frames: addresses.iter().map(frame).collect() });

@@ -200,3 +200,10 @@ fn slow_valgrind_still_sees_the_heap() {
     let outcome = machine.shell("cc bad.c -o bad; clmux run valgrind ./bad").ok();
     assert_has(&outcome.stderr, "ERROR SUMMARY: 1 errors");
 }
+
+#[test]
+#[ignore = "needs PoCL"]
+fn a_bare_manifest_is_found_although_the_programs_loader_does_not_know_it() {
+    let machine = with_own_loader().with("OCL_ICD_VENDORS", "pocl.icd");
+    assert_eq!(under_run(&machine, "", "./open own/libOpenCL.so.1"), "Portable Computing Language\n");
+}

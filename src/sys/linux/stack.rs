@@ -46,8 +46,17 @@ pub fn find_caller(wanted: &dyn Fn(usize) -> bool) -> Option<usize> {
 pub struct Code {
     pub range: Range<usize>,
     pub file: Vec<u8>,
-    /// What has been added to the file's own addresses.
-    pub shift: usize,
+    /// Where the file's first byte is mapped.
+    file_start: usize,
+}
+
+impl Code {
+    /// What has been added to the file's own addresses. A program that is not position-independent lies at its own.
+    pub fn shift(&self) -> usize {
+        let kind = |word: usize| u16::from_ne_bytes([word.to_ne_bytes()[0], word.to_ne_bytes()[1]]);
+        let is_fixed = self.file.is_empty() || read_word(self.file_start + 16).map(kind) == Some(libc::ET_EXEC);
+        if is_fixed { 0 } else { self.file_start }
+    }
 }
 
 /// All code that is mapped, as the kernel lists it. Empty where `/proc` is hidden.
@@ -63,16 +72,7 @@ pub fn code() -> Vec<Code> {
         if !file.is_empty() && number(str::from_utf8(fields[2]).ok()?)? == 0 {
             file_start = range.start;
         }
-        (fields[1].get(2) == Some(&b'x')).then(|| {
-            // A program that is not position-independent lies at its own addresses.
-            let kind = read_word(file_start + 16)
-                .map(|word| u16::from_ne_bytes([word.to_ne_bytes()[0], word.to_ne_bytes()[1]]));
-            Code {
-                range,
-                file: file.into(),
-                shift: if file.is_empty() || kind == Some(libc::ET_EXEC) { 0 } else { file_start },
-            }
-        })
+        (fields[1].get(2) == Some(&b'x')).then(|| Code { range, file: file.into(), file_start })
     };
     maps.split(|byte| *byte == b'\n').filter_map(parse).collect()
 }

@@ -178,13 +178,17 @@ impl Found {
         if path.is_dir() || entry.as_bytes().ends_with(b"/") {
             self.add_folder(path, ".icd");
         } else if folders::is_manifest(&entry) {
-            let mut defaults = Found::default();
-            if !entry.as_bytes().contains(&b'/') {
+            let look_up = |origin: &Origin| {
+                let mut defaults = Found::default();
                 defaults.add_default_folders(origin, user);
-            }
-            let namesakes =
-                defaults.candidates.into_iter().filter(|candidate| candidate.file_name() == entry);
-            let known = namesakes.min_by_key(|candidate| candidate.skip.is_some());
+                let namesakes =
+                    defaults.candidates.into_iter().filter(|candidate| candidate.file_name() == entry);
+                namesakes.min_by_key(|candidate| candidate.skip.is_some())
+            };
+            // A loader that takes the name for a folder never shows which are its default ones.
+            let known = (file_name(path) == entry)
+                .then(|| look_up(origin).or_else(|| look_up(&Origin::Installed { prefix: None })))
+                .flatten();
             self.candidates.push(known.unwrap_or_else(|| Candidate::from_manifest(path.into())));
         } else {
             self.candidates.push(Candidate::from_library(entry, Source::Variable(variable.name)));
