@@ -15,10 +15,12 @@ fn time(machine: &Machine, is_by_hand: bool) -> Vec<f64> {
         session.compute();
         if is_by_hand {
             session.queue =
-                create!(clCreateCommandQueue(session.context, session.device, CL_QUEUE_PROFILING_ENABLE)).unwrap();
+                create!(clCreateCommandQueue(session.context, session.device, CL_QUEUE_PROFILING_ENABLE))
+                    .unwrap();
         }
         let batch = |size: usize| {
-            let launch = |_| if is_by_hand { Some(session.launch_with_event()) } else { (session.launch(), None).1 };
+            let launch =
+                |_| if is_by_hand { Some(session.launch_with_event()) } else { (session.launch(), None).1 };
             let events: Vec<usize> = (0..size).filter_map(launch).collect();
             must!(clFinish(session.queue));
             for event in events {

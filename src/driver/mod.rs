@@ -42,7 +42,7 @@ pub struct Driver {
     counting_nanoseconds: AtomicU64,
 }
 
-type LookUp = unsafe extern "C-unwind" fn(*const c_char) -> usize;
+type LookUp = unsafe extern "system-unwind" fn(*const c_char) -> usize;
 
 /// Every driver that has been called. Unlike the list of platforms, it is complete during start-up.
 pub static DRIVERS: Chain<Driver> = Chain::new();

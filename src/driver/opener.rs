@@ -2,9 +2,9 @@
 
 use crate::discovery::{Candidate, Source};
 use crate::sys::library::{Isolation, Library};
-use crate::sys::output::{Identity, identity};
 use crate::text::{Shown, shown};
 use crate::verdict::{Skip, Verdict};
+use clmux_os::{Identity, about_path};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -22,8 +22,8 @@ impl Opener {
         verdict
             .remarks
             .extend(unresolved.map(|message| format!("bound lazily, because {}", Shown(&message))));
-        let file = std::fs::metadata(verdict.path.insert(library.path().into()));
-        let identity = file.map_or((u64::MAX, library.address() as u64), |file| identity(&file));
+        let file = about_path(verdict.path.insert(library.path().into()).as_ref());
+        let identity = file.map_or((u64::MAX, library.address() as u64), |file| file.identity);
         match self.0.entry(identity).or_insert_with(|| name.clone()) {
             first if first == name => Ok(library),
             first => Err(Skip::Duplicate(first.clone())),

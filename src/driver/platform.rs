@@ -34,8 +34,10 @@ fn manage(driver: &'static Driver, handle: usize) -> Result<&'static [usize; SLO
     // SAFETY: the specification gives the two functions these signatures.
     let (get, set) = unsafe {
         (
-            std::mem::transmute::<usize, unsafe extern "C-unwind" fn(usize, *const c_char) -> usize>(get),
-            std::mem::transmute::<usize, unsafe extern "C-unwind" fn(usize, *const usize) -> i32>(set),
+            std::mem::transmute::<usize, unsafe extern "system-unwind" fn(usize, *const c_char) -> usize>(
+                get,
+            ),
+            std::mem::transmute::<usize, unsafe extern "system-unwind" fn(usize, *const usize) -> i32>(set),
         )
     };
     let table = table::of(|function| {

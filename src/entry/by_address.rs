@@ -32,7 +32,7 @@ unsafe fn enter(function: Function, copy: usize, args: &Args) -> usize {
 
 macro_rules! declare_wrappers {
     ($($name:ident $facts:tt ($($param:ident: $word:ty = $kind:expr),*) -> $result:expr;)*) => {
-        $(unsafe extern "C-unwind" fn $name<const COPY: usize>($($param: $word),*) -> usize {
+        $(unsafe extern "system-unwind" fn $name<const COPY: usize>($($param: $word),*) -> usize {
             // SAFETY: these are the program's arguments.
             unsafe { enter(Function::$name, COPY, &[$($param as u64),*]) }
         })*

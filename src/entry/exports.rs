@@ -27,7 +27,7 @@ macro_rules! plain_export {
     ($name:ident $version:literal ($($param:ident: $word:ty),*)) => {
         #[inline(never)]
         #[unsafe(export_name = stringify!($name))]
-        pub unsafe extern "C-unwind" fn export($($param: $word),*) -> usize {
+        pub unsafe extern "system-unwind" fn export($($param: $word),*) -> usize {
             use crate::route::{entries::$name::{call, inner}, fast::cache};
             // SAFETY: the directive emits no code. Both targets have this signature, and get the program's arguments.
             unsafe {
@@ -54,7 +54,7 @@ macro_rules! declare_exports {
             use super::{ENTRIES, Function};
             export!($route $name $version ($($param: $word),*));
 
-            pub unsafe extern "C-unwind" fn enter($($param: $word),*) -> usize {
+            pub unsafe extern "system-unwind" fn enter($($param: $word),*) -> usize {
                 // SAFETY: these are the program's arguments.
                 unsafe { crate::entry::enter(Function::$name, &[$($param as u64),*]) }
             }

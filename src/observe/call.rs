@@ -156,7 +156,9 @@ impl<'a> Call<'a> {
     #[inline(always)]
     pub fn kernel_argument(&self) -> Option<usize> {
         const SIZE: u64 = size_of::<usize>() as u64;
-        let (Function::clSetKernelArg, &[_, _, SIZE, address]) = (self.function, self.args) else { return None };
+        let (Function::clSetKernelArg, &[_, _, SIZE, address]) = (self.function, self.args) else {
+            return None;
+        };
         let value = self.memory(address, SIZE as usize)?.try_into().ok()?;
         Some(usize::from_ne_bytes(value)).filter(|handle| *handle >= LOWEST_ADDRESS)
     }

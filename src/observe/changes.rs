@@ -281,8 +281,10 @@ impl Call<'_> {
             if let (Function::clBuildProgram, CL_BUILD_PROGRAM_FAILURE)
             | (Function::clCompileProgram, CL_COMPILE_PROGRAM_FAILURE) = (function, status)
                 && let &[program, .., notify, data] = passed
-                && let Some(notify) =
-                    std::mem::transmute::<usize, Option<extern "C-unwind" fn(usize, usize)>>(notify as usize)
+                && let Some(notify) = std::mem::transmute::<
+                    usize,
+                    Option<extern "system-unwind" fn(usize, usize)>,
+                >(notify as usize)
             {
                 notify(program as usize, data as usize);
             }
@@ -307,12 +309,12 @@ struct Prelude {
     data: usize,
 }
 
-unsafe extern "C-unwind" fn precede(event: usize, status: i32, prelude: Box<Prelude>) {
+unsafe extern "system-unwind" fn precede(event: usize, status: i32, prelude: Box<Prelude>) {
     let Prelude { work, callback, data } = *prelude;
     sys::catch_panic(work);
     // SAFETY: the program's callback has this signature.
     unsafe {
-        std::mem::transmute::<usize, unsafe extern "C-unwind" fn(usize, i32, usize)>(callback)(
+        std::mem::transmute::<usize, unsafe extern "system-unwind" fn(usize, i32, usize)>(callback)(
             event, status, data,
         )
     }
@@ -328,13 +330,13 @@ struct Listener {
 /// A driver never says when it is done with a callback, so each different one stays.
 static LISTENERS: Lock<BTreeMap<[u64; 3], &'static Listener>> = Lock::new(BTreeMap::new());
 
-unsafe extern "C-unwind" fn listen(message: *const c_char, private: usize, size: usize, data: usize) {
+unsafe extern "system-unwind" fn listen(message: *const c_char, private: usize, size: usize, data: usize) {
     // Oclgrind passes the user's data in the place of its private information.
     let is_meant = |listener: &&Listener| [private, data].contains(&std::ptr::from_ref(*listener).addr());
     let Some(listener) = LISTENERS.with(|all| all.values().copied().find(is_meant)).flatten() else { return };
     let [private, data] = [private, data]
         .map(|word| if word == std::ptr::from_ref(listener).addr() { listener.data } else { word });
-    type Notify = unsafe extern "C-unwind" fn(*const c_char, usize, usize, usize);
+    type Notify = unsafe extern "system-unwind" fn(*const c_char, usize, usize, usize);
     // SAFETY: the driver passes a C string, and the program's callback has this signature.
     unsafe {
         let text = message.as_ref().map_or(&[][..], |message| CStr::from_ptr(message).to_bytes());

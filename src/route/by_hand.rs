@@ -12,7 +12,11 @@ pub use super::contexts::{clCreateContext, clCreateContextFromType, clGetGLConte
 pub use super::look_up::{clGetExtensionFunctionAddress, clGetExtensionFunctionAddressForPlatform};
 
 #[inline]
-pub unsafe extern "C-unwind" fn clGetPlatformIDs(capacity: usize, list: usize, count_ret: usize) -> usize {
+pub unsafe extern "system-unwind" fn clGetPlatformIDs(
+    capacity: usize,
+    list: usize,
+    count_ret: usize,
+) -> usize {
     let handles = &machine().handles;
     // SAFETY: the program's promise about its list and count.
     unsafe {
@@ -22,12 +26,12 @@ pub unsafe extern "C-unwind" fn clGetPlatformIDs(capacity: usize, list: usize, c
 
 /// The specification makes this a no-op, since nothing names a driver.
 #[inline]
-pub unsafe extern "C-unwind" fn clUnloadCompiler() -> usize {
+pub unsafe extern "system-unwind" fn clUnloadCompiler() -> usize {
     CL_SUCCESS as usize
 }
 
 #[inline]
-pub unsafe extern "C-unwind" fn clWaitForEvents(count: usize, list: usize) -> usize {
+pub unsafe extern "system-unwind" fn clWaitForEvents(count: usize, list: usize) -> usize {
     if count as u32 == 0 || list == 0 {
         return CL_INVALID_VALUE as usize;
     }

@@ -118,7 +118,7 @@ fn target_of(function: Function, platform: &Platform) -> Result<usize, i32> {
     unsafe { router::target(function, Object::Platform, platform.handle) }
 }
 
-pub unsafe extern "C-unwind" fn clCreateContext(
+pub unsafe extern "system-unwind" fn clCreateContext(
     properties: usize,
     count: usize,
     devices: usize,
@@ -164,7 +164,7 @@ pub unsafe fn attempt(errcode: usize, create: impl FnOnce(usize) -> usize) -> Re
     }
 }
 
-pub unsafe extern "C-unwind" fn clCreateContextFromType(
+pub unsafe extern "system-unwind" fn clCreateContextFromType(
     properties: usize,
     device_type: u64,
     notify: usize,
@@ -183,7 +183,7 @@ pub unsafe extern "C-unwind" fn clCreateContextFromType(
     }
 }
 
-pub unsafe extern "C-unwind" fn clGetGLContextInfoKHR(
+pub unsafe extern "system-unwind" fn clGetGLContextInfoKHR(
     properties: usize,
     name: usize,
     size: usize,

@@ -20,7 +20,7 @@ macro_rules! declare_entries {
             use super::Function;
             entries!($route $name ($($param: $word),*));
 
-            pub unsafe extern "C-unwind" fn route($($param: $word),*) -> usize {
+            pub unsafe extern "system-unwind" fn route($($param: $word),*) -> usize {
                 // SAFETY: these are the program's arguments.
                 unsafe { crate::route::router::route(Function::$name, &[$($param as u64),*]) }
             }
@@ -31,7 +31,7 @@ macro_rules! declare_entries {
             #[inline(always)]
             pub unsafe fn call(target: usize, $($param: $word),*) -> usize {
                 // SAFETY: the caller's promise.
-                unsafe { std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($word),*) -> usize>(target)($($param),*) }
+                unsafe { std::mem::transmute::<usize, unsafe extern "system-unwind" fn($($word),*) -> usize>(target)($($param),*) }
             }
         })*
 

@@ -13,7 +13,7 @@ type Table = &'static [usize; SLOTS];
 
 /// A layer that wants `clDeinitLayer` called.
 struct Ending {
-    deinit: unsafe extern "C-unwind" fn() -> i32,
+    deinit: unsafe extern "system-unwind" fn() -> i32,
     /// What takes its calls afterwards.
     below: Table,
 }
@@ -40,7 +40,7 @@ fn start(library: Library, below: Table) -> Result<(Vec<u8>, Table), Skip> {
     let ask = |name: u32| {
         // SAFETY: the specification gives the function this signature, and `query` passes valid buffers.
         move |[size, value, ret]: [u64; 3]| unsafe {
-            transmute::<usize, unsafe extern "C-unwind" fn(u32, usize, usize, usize) -> usize>(info)(
+            transmute::<usize, unsafe extern "system-unwind" fn(u32, usize, usize, usize) -> usize>(info)(
                 name,
                 size as usize,
                 value as usize,
@@ -61,17 +61,23 @@ fn start(library: Library, below: Table) -> Result<(Vec<u8>, Table), Skip> {
     let (name, init) =
         preferred.into_iter().find_map(|name| Some((name, library.symbol(name)?))).ok_or(Skip::Lacks(old))?;
     let (mut count, mut own) = (0u32, std::ptr::null::<usize>());
-    type Init = unsafe extern "C-unwind" fn(u32, *const usize, *mut u32, *mut *const usize, usize) -> i32;
-    // SAFETY: the new function has this signature, and the old one ignores the last argument.
-    let status =
-        unsafe { transmute::<usize, Init>(init)(SLOTS as u32, below.as_ptr(), &mut count, &mut own, 0) };
+    type Old = unsafe extern "system-unwind" fn(u32, *const usize, *mut u32, *mut *const usize) -> i32;
+    type New = unsafe extern "system-unwind" fn(u32, *const usize, *mut u32, *mut *const usize, usize) -> i32;
+    // SAFETY: the specification gives the two functions these signatures.
+    let status = unsafe {
+        if name == old {
+            transmute::<usize, Old>(init)(SLOTS as u32, below.as_ptr(), &mut count, &mut own)
+        } else {
+            transmute::<usize, New>(init)(SLOTS as u32, below.as_ptr(), &mut count, &mut own, 0)
+        }
+    };
     if status != CL_SUCCESS {
         return Err(Skip::Failed(name, status));
     }
     if let Some(deinit) = library.symbol("clDeinitLayer").filter(|_| name == new && !is_legacy) {
         ENDINGS.push(Ending {
             // SAFETY: the specification gives the function this signature.
-            deinit: unsafe { transmute::<usize, unsafe extern "C-unwind" fn() -> i32>(deinit) },
+            deinit: unsafe { transmute::<usize, unsafe extern "system-unwind" fn() -> i32>(deinit) },
             below,
         });
     }

@@ -12,7 +12,7 @@ use std::ffi::{CStr, c_char};
 
 /// # Safety
 /// As for any query.
-unsafe extern "C" fn clGetICDLoaderInfoOCLICD(
+unsafe extern "system" fn clGetICDLoaderInfoOCLICD(
     name: u32,
     capacity: usize,
     value: usize,
@@ -56,7 +56,7 @@ fn own(name: &[u8]) -> Option<usize> {
     }
 }
 
-pub unsafe extern "C-unwind" fn clGetExtensionFunctionAddress(name: usize) -> usize {
+pub unsafe extern "system-unwind" fn clGetExtensionFunctionAddress(name: usize) -> usize {
     if name == 0 {
         return 0;
     }
@@ -81,7 +81,7 @@ pub unsafe extern "C-unwind" fn clGetExtensionFunctionAddress(name: usize) -> us
     others.map(|platform| platform.driver.extension(name)).find(|address| *address != 0).unwrap_or(0)
 }
 
-pub unsafe extern "C-unwind" fn clGetExtensionFunctionAddressForPlatform(
+pub unsafe extern "system-unwind" fn clGetExtensionFunctionAddressForPlatform(
     platform: usize,
     name: usize,
 ) -> usize {

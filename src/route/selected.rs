@@ -60,7 +60,7 @@ fn devices(platform: usize, wanted: u64) -> Result<&'static [usize], i32> {
     }
 }
 
-unsafe extern "C-unwind" fn clGetDeviceIDs(
+unsafe extern "system-unwind" fn clGetDeviceIDs(
     platform: usize,
     wanted: u64,
     capacity: usize,
@@ -77,7 +77,7 @@ unsafe extern "C-unwind" fn clGetDeviceIDs(
     status as usize
 }
 
-unsafe extern "C-unwind" fn clCreateContextFromType(
+unsafe extern "system-unwind" fn clCreateContextFromType(
     properties: usize,
     wanted: u64,
     notify: usize,
@@ -117,7 +117,7 @@ unsafe extern "C-unwind" fn clCreateContextFromType(
 }
 
 /// Leaves the hidden devices out. With none left the answer is empty, which is how the specification says "no device".
-unsafe extern "C-unwind" fn clGetGLContextInfoKHR(
+unsafe extern "system-unwind" fn clGetGLContextInfoKHR(
     properties: usize,
     name: usize,
     size: usize,

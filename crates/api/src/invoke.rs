@@ -13,7 +13,7 @@ macro_rules! declare_invoke {
             pub unsafe fn invoke(self, target: usize, args: &Args) -> usize {
                 match (self, args) {
                     $((Function::$name, &[$($param),*]) => {
-                        type Signature = unsafe extern "C-unwind" fn($($word),*) -> usize;
+                        type Signature = unsafe extern "system-unwind" fn($($word),*) -> usize;
                         // SAFETY: the caller's promise.
                         unsafe { std::mem::transmute::<usize, Signature>(target)($($param as $word),*) }
                     })*

@@ -1,7 +1,7 @@
 //! Every environment variable, declared once. A test holds `docs/variables.md` to this list.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use clmux_os::{LIST_SEPARATOR, os_string};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -69,14 +69,18 @@ pub fn switch(word: &str) -> Option<bool> {
 
 /// A value of `CLMUX_TRACE_FILE`, safe from a later change of folder.
 pub fn absolute_pattern(pattern: PathBuf) -> PathBuf {
-    let folder = std::env::current_dir().unwrap_or_default();
-    let parts: Vec<&[u8]> = folder.as_os_str().as_bytes().split(|byte| *byte == b'%').collect();
-    Path::new(OsStr::from_bytes(&parts.join(&b"%%"[..]))).join(pattern)
+    literal_pattern(&std::env::current_dir().unwrap_or_default()).join(pattern)
+}
+
+/// The pattern that stands for exactly this path.
+pub fn literal_pattern(path: &Path) -> PathBuf {
+    let parts: Vec<&[u8]> = path.as_os_str().as_encoded_bytes().split(|byte| *byte == b'%').collect();
+    os_string(&parts.join(&b"%%"[..])).into()
 }
 
 /// Replaces `%p` by the process id, and `%%` by `%`.
 pub fn expand_pattern(pattern: &Path, process: u32) -> PathBuf {
-    let (mut path, mut rest) = (Vec::new(), pattern.as_os_str().as_bytes());
+    let (mut path, mut rest) = (Vec::new(), pattern.as_os_str().as_encoded_bytes());
     loop {
         rest = match rest {
             [b'%', b'p', rest @ ..] => {
@@ -87,7 +91,7 @@ pub fn expand_pattern(pattern: &Path, process: u32) -> PathBuf {
                 path.push(*byte);
                 rest
             }
-            [] => return OsString::from_vec(path).into(),
+            [] => return os_string(&path).into(),
         };
     }
 }
@@ -96,22 +100,22 @@ impl Setting {
     /// The value, less the blanks around it. Empty is unset, and a privileged process has no settings.
     pub fn raw(&self) -> Option<OsString> {
         let value = std::env::var_os(self.name).filter(|_| !is_privileged())?;
-        Some(OsStr::from_bytes(value.as_bytes().trim_ascii()).to_owned()).filter(|value| !value.is_empty())
+        Some(os_string(value.as_encoded_bytes().trim_ascii())).filter(|value| !value.is_empty())
     }
 
     pub fn text(&self) -> Option<String> {
         Some(self.raw()?.to_string_lossy().into_owned())
     }
 
-    /// The entries of a `:` list. A value that names an existing file is one entry, whatever is in it.
+    /// The entries of a list of paths. A value that names an existing file is one entry, whatever is in it.
     pub fn paths(&self) -> Option<Vec<OsString>> {
         let value = self.raw()?;
         if Path::new(&value).exists() {
             return Some(vec![value]);
         }
-        let entries = value.as_bytes().split(|byte| *byte == b':').map(<[u8]>::trim_ascii);
-        let entries: Vec<_> =
-            entries.filter(|entry| !entry.is_empty()).map(|entry| OsStr::from_bytes(entry).into()).collect();
+        let entries =
+            value.as_encoded_bytes().split(|byte| *byte == LIST_SEPARATOR as u8).map(<[u8]>::trim_ascii);
+        let entries: Vec<_> = entries.filter(|entry| !entry.is_empty()).map(os_string).collect();
         Some(entries).filter(|entries| !entries.is_empty())
     }
 

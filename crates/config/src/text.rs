@@ -2,7 +2,6 @@
 
 use std::ffi::OsStr;
 use std::fmt::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Context {
@@ -52,7 +51,7 @@ pub fn escape(bytes: &[u8], context: Context, out: &mut impl Write) -> fmt::Resu
 pub struct Shown<'a>(pub &'a [u8]);
 
 pub fn shown(path: &(impl AsRef<OsStr> + ?Sized)) -> Shown<'_> {
-    Shown(path.as_ref().as_bytes())
+    Shown(path.as_ref().as_encoded_bytes())
 }
 
 impl fmt::Display for Shown<'_> {

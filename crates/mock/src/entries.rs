@@ -52,16 +52,16 @@ macro_rules! declare_entries {
             let [full, idle, inert] = match function {
                 $(Function::$name => {
                     #[inline(never)]
-                    unsafe extern "C-unwind" fn full($($param: $word),*) -> usize {
+                    unsafe extern "system-unwind" fn full($($param: $word),*) -> usize {
                         // SAFETY: these are the caller's arguments.
                         unsafe { call(Function::$name, &[$($param as u64),*]) }
                     }
-                    unsafe extern "C-unwind" fn idle($($param: $word),*) -> usize {
+                    unsafe extern "system-unwind" fn idle($($param: $word),*) -> usize {
                         let counts_references = const { Function::$name.reference_change() != 0 };
                         // SAFETY: as above.
                         unsafe { crate::idle::call(Function::$name, counts_references, &[$($param as u64),*]).unwrap_or_else(|| full($($param),*)) }
                     }
-                    unsafe extern "C-unwind" fn inert($($param: $word),*) -> usize {
+                    unsafe extern "system-unwind" fn inert($($param: $word),*) -> usize {
                         let args: &Args = &[$($param as u64),*];
                         // No loader asks for a list and its length at once.
                         let is_start_up = match Function::$name {

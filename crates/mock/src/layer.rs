@@ -18,12 +18,12 @@ macro_rules! declare_table {
         fn table() -> Vec<usize> {
             let mut table = vec![0; SLOTS];
             $({
-                unsafe extern "C-unwind" fn pass($($param: $word),*) -> usize {
-                    type Signature = unsafe extern "C-unwind" fn($($word),*) -> usize;
+                unsafe extern "system-unwind" fn pass($($param: $word),*) -> usize {
+                    type Signature = unsafe extern "system-unwind" fn($($word),*) -> usize;
                     // SAFETY: the loader's table has every slot, and these are the caller's arguments.
                     unsafe { std::mem::transmute::<usize, Signature>(*BELOW.load(Relaxed).add(Function::$name.slot()))($($param),*) }
                 }
-                unsafe extern "C-unwind" fn say_and_pass($($param: $word),*) -> usize {
+                unsafe extern "system-unwind" fn say_and_pass($($param: $word),*) -> usize {
                     say(Function::$name.name());
                     // SAFETY: as above.
                     unsafe { pass($($param),*) }
@@ -38,7 +38,12 @@ macro_rules! declare_table {
 exported!(declare_table);
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn clGetLayerInfo(name: u32, capacity: usize, value: usize, size_ret: usize) -> i32 {
+pub unsafe extern "system" fn clGetLayerInfo(
+    name: u32,
+    capacity: usize,
+    value: usize,
+    size_ret: usize,
+) -> i32 {
     let answer = match name {
         CL_LAYER_API_VERSION => 100u32.to_ne_bytes().into(),
         CL_LAYER_NAME => crate::queries::text(&config().name),
@@ -74,7 +79,7 @@ unsafe fn start(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn clInitLayer(
+pub unsafe extern "system" fn clInitLayer(
     slots: u32,
     below: *mut usize,
     count_ret: *mut u32,
@@ -85,7 +90,7 @@ pub unsafe extern "C" fn clInitLayer(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn clInitLayerWithProperties(
+pub unsafe extern "system" fn clInitLayerWithProperties(
     slots: u32,
     below: *mut usize,
     count_ret: *mut u32,
@@ -97,7 +102,7 @@ pub unsafe extern "C" fn clInitLayerWithProperties(
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn clDeinitLayer() -> i32 {
+pub extern "system" fn clDeinitLayer() -> i32 {
     say("end");
     CL_SUCCESS
 }

@@ -23,7 +23,7 @@ use config::config;
 use std::ffi::{CStr, c_char};
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn clIcdGetPlatformIDsKHR(capacity: u32, list: usize, count_ret: usize) -> i32 {
+pub unsafe extern "system" fn clIcdGetPlatformIDsKHR(capacity: u32, list: usize, count_ret: usize) -> i32 {
     let handles: Vec<_> = objects::platforms().iter().map(|platform| platform.handle()).collect();
     // SAFETY: the loader's promise about its list and count.
     faults::inject("start", &[]).unwrap_or_else(|| unsafe {
@@ -31,20 +31,23 @@ pub unsafe extern "C" fn clIcdGetPlatformIDsKHR(capacity: u32, list: usize, coun
     })
 }
 
-unsafe extern "C" fn clIcdGetFunctionAddressForPlatformKHR(platform: usize, name: *const c_char) -> usize {
+unsafe extern "system" fn clIcdGetFunctionAddressForPlatformKHR(
+    platform: usize,
+    name: *const c_char,
+) -> usize {
     // SAFETY: the loader's promise about the platform and the name.
     let (platform, name) = unsafe { (objects::Object::at(platform), CStr::from_ptr(name)) };
     Function::named(name.to_bytes()).map_or(0, |function| entries::slot(function, platform.description))
 }
 
-unsafe extern "C" fn clIcdSetPlatformDispatchDataKHR(platform: usize, data: usize) -> i32 {
+unsafe extern "system" fn clIcdSetPlatformDispatchDataKHR(platform: usize, data: usize) -> i32 {
     // SAFETY: the loader's promise about the platform.
     unsafe { objects::Object::at(platform) }.set_dispatch_data(data);
     CL_SUCCESS
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn clGetExtensionFunctionAddress(name: *const c_char) -> usize {
+pub unsafe extern "system" fn clGetExtensionFunctionAddress(name: *const c_char) -> usize {
     // SAFETY: the caller's promise that the name is a C string.
     let name = unsafe { CStr::from_ptr(name) };
     if config().work == config::Work::Inert && name.to_bytes().ends_with(b"MOCK") {
@@ -70,14 +73,14 @@ pub unsafe extern "C" fn clGetExtensionFunctionAddress(name: *const c_char) -> u
 
 /// Exported, like a real driver's, so that a loader can repair a slot from it.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn clFlush(queue: usize) -> usize {
+pub unsafe extern "system" fn clFlush(queue: usize) -> usize {
     // SAFETY: the caller's promise about the queue.
     unsafe { entries::call(Function::clFlush, &[queue as u64]) }
 }
 
 /// Exported, because ocl-icd insists on it.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn clGetPlatformInfo(
+pub unsafe extern "system" fn clGetPlatformInfo(
     platform: u64,
     name: u64,
     size: u64,

@@ -274,9 +274,10 @@ pub unsafe fn call(function: Function, args: &Args) -> Result<usize, i32> {
                 (args[3] as *mut u64).as_mut().into_iter().for_each(|output| *output = old);
             }
             Function::clSetEventCallback => {
-                let callback = std::mem::transmute::<usize, Option<extern "C-unwind" fn(usize, i32, usize)>>(
-                    args[2] as usize,
-                );
+                let callback = std::mem::transmute::<
+                    usize,
+                    Option<extern "system-unwind" fn(usize, i32, usize)>,
+                >(args[2] as usize);
                 callback.ok_or(CL_INVALID_VALUE)?(subject.handle(), CL_COMPLETE, args[3] as usize);
             }
             _ => return call.complete(subject),

@@ -119,7 +119,7 @@ impl Object {
             for [callback, data] in
                 object.destructors.get_mut().into_iter().flat_map(|list| list.iter().rev())
             {
-                std::mem::transmute::<usize, extern "C" fn(usize, usize)>(*callback)(handle, *data);
+                std::mem::transmute::<usize, extern "system" fn(usize, usize)>(*callback)(handle, *data);
             }
             if let Some(parent) = object.parent {
                 Self::release(parent.handle());
@@ -131,7 +131,9 @@ impl Object {
         let [callback, data] = self.callback;
         // SAFETY: this is NULL or the callback that the context was made with.
         let callback = unsafe {
-            std::mem::transmute::<usize, Option<extern "C" fn(*const c_char, usize, usize, usize)>>(callback)
+            std::mem::transmute::<usize, Option<extern "system" fn(*const c_char, usize, usize, usize)>>(
+                callback,
+            )
         };
         callback.inspect(|callback| callback(message.as_ptr(), 0, 0, data));
     }

@@ -72,7 +72,7 @@ impl OpenCl {
 
     /// What the loader answers about itself.
     pub fn loader_info(&self, name: u32) -> Option<Vec<u8>> {
-        type GetInfo = unsafe extern "C" fn(u32, usize, usize, usize) -> usize;
+        type GetInfo = unsafe extern "system" fn(u32, usize, usize, usize) -> usize;
         let function = c"clGetICDLoaderInfoOCLICD".as_ptr() as u64;
         // SAFETY: the name is a C string. The extension gives its function this signature, and `bytes`
         // passes a valid buffer.

@@ -39,9 +39,8 @@ struct Shard {
 #[repr(align(128))]
 struct Apart(Lock<Shard>);
 
-static SHARDS: [Apart; 256] = [const {
-    Apart(Lock::new(Shard { slots: BTreeMap::new(), free: Vec::new() }))
-}; 256];
+static SHARDS: [Apart; 256] =
+    [const { Apart(Lock::new(Shard { slots: BTreeMap::new(), free: Vec::new() })) }; 256];
 
 /// The released objects, oldest first.
 static RELEASED: Lock<[VecDeque<Link>; 2]> = Lock::new([const { VecDeque::new() }; 2]);

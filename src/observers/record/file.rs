@@ -1,9 +1,10 @@
 //! The file, to which all threads and processes of a run append chunks.
 
 use crate::sys::mapping::{self, Mapping};
-use crate::sys::output::{self, FileExt, Identity, identity};
+use crate::sys::output;
 use crate::sys::{self, fork, lock::Lock, published::keep};
 use crate::{log, settings, text::shown};
+use clmux_os::{FileExt, Identity, about};
 use clmux_recording::format::{Chunk, Header, Lane, tag};
 use std::fs::File;
 use std::io::{Error, Result};
@@ -122,7 +123,7 @@ impl Output {
             return Err(Error::other("it is not a regular file"));
         }
         let file = output::moved_aside(output::open_file(&state.path, true)?, false);
-        let own = identity(&file.metadata()?);
+        let own = about(&file)?.identity;
         if state.file.is_some_and(|(_, known)| known != own) {
             return Err(Error::other("it has been replaced"));
         }
@@ -159,7 +160,7 @@ impl Output {
     pub fn map(&self, kept: &mut Option<Mapping>, range: std::ops::Range<u64>) -> Option<()> {
         let file = self.with_file(|file, _| Ok(file))?;
         self.attempt(|| {
-            let about = file.metadata()?;
+            let about = about(file)?;
             if !kept.as_ref().is_some_and(|mapping| mapping.serves(&about, &range)) {
                 *kept = Some(Mapping::new(file, &about, range)?);
             }
@@ -185,6 +186,6 @@ impl Output {
 
 impl State {
     fn is_intact(&self) -> bool {
-        self.file.is_some_and(|(file, known)| file.metadata().is_ok_and(|about| identity(&about) == known))
+        self.file.is_some_and(|(file, known)| about(file).is_ok_and(|about| about.identity == known))
     }
 }

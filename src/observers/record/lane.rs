@@ -52,9 +52,9 @@ impl Lane {
         }
         let (offset, mapping, (first, rest)) = (self.cursor, self.mapping.as_mut()?, records.split_first()?);
         let _unblocked = self.care.unblock_bus();
-mapping.put(offset + 1, rest, false);
-fence(Release);
-mapping.put(offset, &[*first], false);
+        mapping.put(offset + 1, rest, false);
+        fence(Release);
+        mapping.put(offset, &[*first], false);
         if mapping.was_cut() {
             self.output.stop(&Error::other("it has been truncated"));
         }

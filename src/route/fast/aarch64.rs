@@ -46,7 +46,7 @@ macro_rules! export_entry {
     ($name:ident $version:literal ($($param:ident: $word:ty),*)) => {
         #[unsafe(naked)]
         #[unsafe(export_name = stringify!($name))]
-        pub unsafe extern "C-unwind" fn export($($param: $word),*) -> usize {
+        pub unsafe extern "system-unwind" fn export($($param: $word),*) -> usize {
             stub!($name, crate::route::entries::$name::other_lines, [
                 symbol_version!($name $version),
                 "ldr x11, [x9]",
@@ -67,7 +67,7 @@ macro_rules! export_entry {
 macro_rules! inner_entries {
     ($name:ident ($($param:ident: $word:ty),*)) => {
         #[unsafe(naked)]
-        pub unsafe extern "C-unwind" fn inner($($param: $word),*) -> usize {
+        pub unsafe extern "system-unwind" fn inner($($param: $word),*) -> usize {
             stub!($name, other_lines, [
                 "cmp x0, #{lowest}",
                 "b.lo 8f",
@@ -80,12 +80,12 @@ macro_rules! inner_entries {
         }
 
         #[unsafe(naked)]
-        pub unsafe extern "C-unwind" fn by_data($($param: $word),*) -> usize {
+        pub unsafe extern "system-unwind" fn by_data($($param: $word),*) -> usize {
             stub!($name, other_lines, ["ldr x10, [x0, #8]", try_lines!(0 1), "b {next}"])
         }
 
         #[unsafe(naked)]
-        pub unsafe extern "C-unwind" fn other_lines() {
+        pub unsafe extern "system-unwind" fn other_lines() {
             std::arch::naked_asm!(
                 try_lines!(2 3),
                 "adr x13, 2f",

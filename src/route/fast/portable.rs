@@ -22,12 +22,12 @@ macro_rules! export_entry {
 
 macro_rules! inner_entries {
     ($name:ident ($handle:ident: $handle_word:ty $(, $param:ident: $word:ty)*)) => {
-        pub unsafe extern "C-unwind" fn inner($handle: usize $(, $param: $word)*) -> usize {
+        pub unsafe extern "system-unwind" fn inner($handle: usize $(, $param: $word)*) -> usize {
             // SAFETY: the program's promise about its handle; the target has this function's signature.
             unsafe { call(crate::route::fast::portable::target(Function::$name, $handle, 0), $handle $(, $param)*) }
         }
 
-        pub unsafe extern "C-unwind" fn by_data($handle: usize $(, $param: $word)*) -> usize {
+        pub unsafe extern "system-unwind" fn by_data($handle: usize $(, $param: $word)*) -> usize {
             // SAFETY: as above; only an ICD2 object, which has a second word, is sent here.
             unsafe { call(crate::route::fast::portable::target(Function::$name, $handle, 1), $handle $(, $param)*) }
         }

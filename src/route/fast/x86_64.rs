@@ -59,7 +59,7 @@ macro_rules! export_entry {
     ($name:ident $version:literal ($($param:ident: $word:ty),*)) => {
         #[unsafe(naked)]
         #[unsafe(export_name = stringify!($name))]
-        pub unsafe extern "C-unwind" fn export($($param: $word),*) -> usize {
+        pub unsafe extern "system-unwind" fn export($($param: $word),*) -> usize {
             stub!($name, crate::route::entries::$name::other_lines, [
                 symbol_version!($name $version),
                 ".p2align 6",
@@ -76,7 +76,7 @@ macro_rules! export_entry {
 macro_rules! inner_entries {
     ($name:ident ($($param:ident: $word:ty),*)) => {
         #[unsafe(naked)]
-        pub unsafe extern "C-unwind" fn inner($($param: $word),*) -> usize {
+        pub unsafe extern "system-unwind" fn inner($($param: $word),*) -> usize {
             stub!($name, other_lines, [
                 ".p2align 5",
                 "cmp rdi, {lowest}",
@@ -88,12 +88,12 @@ macro_rules! inner_entries {
         }
 
         #[unsafe(naked)]
-        pub unsafe extern "C-unwind" fn by_data($($param: $word),*) -> usize {
+        pub unsafe extern "system-unwind" fn by_data($($param: $word),*) -> usize {
             stub!($name, other_lines, ["mov rax, [rdi + 8]", try_lines!(0 1 2 3)])
         }
 
         #[unsafe(naked)]
-        pub unsafe extern "C-unwind" fn other_lines() {
+        pub unsafe extern "system-unwind" fn other_lines() {
             stub!($name, route, [try_lines!(4 5 6 7 8 9 10 11 12 13 14 15)])
         }
     };

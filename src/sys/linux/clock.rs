@@ -37,13 +37,7 @@ fn read() -> Option<Reading> {
 /// Decides whether the counter is used.
 pub fn start() {
     let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-    IS_COUNTER_USED.store(
-        cfg!(target_arch = "x86_64")
-            && source.is_ok_and(|name| {
-                name == b"tsc\n"
-            }),
-        Relaxed,
-    );
+    IS_COUNTER_USED.store(cfg!(target_arch = "x86_64") && source.is_ok_and(|name| name == b"tsc\n"), Relaxed);
 }
 
 /// One thread's view. It goes back to the real clock about every millisecond, and measures the counter's rate between

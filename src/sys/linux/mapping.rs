@@ -1,9 +1,9 @@
 //! A part of a file mapped for writing. What is copied into it is in the file at once, whatever becomes
 //! of the process.
 
-use super::output::{Identity, identity};
 use crate::sys::published::Chain;
-use std::fs::{File, Metadata};
+use clmux_os::{About, Identity};
+use std::fs::File;
 use std::io::{Error, ErrorKind, IoSlice, Result};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
@@ -173,10 +173,10 @@ impl Drop for Pages {
 
 impl Mapping {
     /// Maps at least `range`, which the file covers.
-    pub fn new(file: &File, about: &Metadata, range: Range<u64>) -> Result<Self> {
+    pub fn new(file: &File, about: &About, range: Range<u64>) -> Result<Self> {
         let range = range.start / page_size() * page_size()..range.end + AHEAD;
         Ok(Self {
-            file: identity(about),
+            file: about.identity,
             pages: Pages::new(file, &range, libc::MAP_SHARED)?,
             range,
             witness: None,
@@ -210,12 +210,12 @@ impl Mapping {
         }
     }
 
-    pub fn is_of(&self, about: &Metadata) -> bool {
-        self.file == identity(about)
+    pub fn is_of(&self, about: &About) -> bool {
+        self.file == about.identity
     }
 
     /// Whether it maps this part of this file.
-    pub fn serves(&self, about: &Metadata, range: &Range<u64>) -> bool {
+    pub fn serves(&self, about: &About, range: &Range<u64>) -> bool {
         self.is_of(about) && self.range.start <= range.start && range.end <= self.range.end && !self.was_cut()
     }
 

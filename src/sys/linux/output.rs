@@ -1,14 +1,13 @@
 //! Writes to a descriptor without raising a signal, being cancelled, or waiting for ever on a stuck reader.
 
-use std::fs::{File, Metadata};
+use clmux_os::{About, about};
+use std::fs::File;
 use std::io::{Error, ErrorKind, Result};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
-
-pub use std::os::unix::fs::FileExt;
 
 pub type Descriptor = RawFd;
 pub const STDOUT: Descriptor = libc::STDOUT_FILENO;
@@ -92,17 +91,10 @@ pub fn to_stderr(bytes: &[u8]) {
     }
 }
 
-/// A file's device and inode.
-pub type Identity = (u64, u64);
-
-pub fn identity(file: &Metadata) -> Identity {
-    (file.dev(), file.ino())
-}
-
 /// What a descriptor leads to.
-pub fn describe(fd: RawFd) -> Option<Metadata> {
+pub fn describe(fd: RawFd) -> Option<About> {
     // SAFETY: `ManuallyDrop` keeps the descriptor open; a closed one only gives an error.
-    std::mem::ManuallyDrop::new(unsafe { File::from_raw_fd(fd) }).metadata().ok()
+    about(&std::mem::ManuallyDrop::new(unsafe { File::from_raw_fd(fd) })).ok()
 }
 
 /// Whether a write to `fd` cannot raise a signal, and is not split by another thread's.
@@ -110,7 +102,7 @@ pub fn is_plain_file(fd: RawFd) -> bool {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the limit is writable.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    limit.rlim_cur == libc::RLIM_INFINITY && describe(fd).is_some_and(|file| file.is_file())
+    limit.rlim_cur == libc::RLIM_INFINITY && describe(fd).is_some_and(|file| file.is_file)
 }
 
 pub fn is_terminal(fd: RawFd) -> bool {

@@ -54,7 +54,8 @@ impl Code {
     /// What has been added to the file's own addresses. A program that is not position-independent lies at its own.
     pub fn shift(&self) -> usize {
         let kind = |word: usize| u16::from_ne_bytes([word.to_ne_bytes()[0], word.to_ne_bytes()[1]]);
-        let is_fixed = self.file.is_empty() || read_word(self.file_start + 16).map(kind) == Some(libc::ET_EXEC);
+        let is_fixed =
+            self.file.is_empty() || read_word(self.file_start + 16).map(kind) == Some(libc::ET_EXEC);
         if is_fixed { 0 } else { self.file_start }
     }
 }

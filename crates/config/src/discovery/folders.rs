@@ -1,11 +1,10 @@
 //! The folders that are searched, and the manifests in one.
 
 use crate::settings;
+pub use clmux_os::foreign_owner;
 use itertools::Itertools;
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// Packagers set these at build time, as `:` lists.
@@ -15,7 +14,11 @@ const SYSTEM_LAYERS: Option<&str> = option_env!("CLMUX_SYSTEM_LAYERS");
 fn from_setting(setting: &settings::Setting, built_in: &str) -> Vec<PathBuf> {
     match setting.paths() {
         Some(paths) => paths.into_iter().map(PathBuf::from).collect(),
-        None => built_in.split(':').filter(|path| !path.is_empty()).map(PathBuf::from).collect(),
+        None => built_in
+            .split(clmux_os::LIST_SEPARATOR)
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from)
+            .collect(),
     }
 }
 
@@ -49,26 +52,19 @@ pub fn user_vendors() -> Option<PathBuf> {
     Some(dirs::config_dir()?.join("OpenCL/vendors")).filter(|folder| folder.is_absolute())
 }
 
-/// The owner of `path`, or of the link that it is, if that is neither `user` nor root.
-pub fn foreign_owner(path: &Path, user: u32) -> Option<u32> {
-    let owners =
-        [fs::symlink_metadata(path), fs::metadata(path)].into_iter().flatten().map(|file| file.uid());
-    owners.into_iter().find(|owner| *owner != user && *owner != 0)
-}
-
-/// The same for the per-user folder or a prefix's, and the two above it: whoever owns one of them decides
-/// what is in it.
+/// The same as `foreign_owner` for the per-user folder or a prefix's, and the two above it: whoever owns one of them
+/// decides what is in it.
 pub fn foreign_folder_owner(folder: &Path, user: u32) -> Option<u32> {
     folder.ancestors().take(3).find_map(|path| foreign_owner(path, user))
 }
 
 /// Whether a file that the user named is a manifest, and not a library.
 pub fn is_manifest(name: &OsStr) -> bool {
-    name.as_bytes().last_chunk::<4>().is_some_and(|end| end.eq_ignore_ascii_case(b".icd"))
+    name.as_encoded_bytes().last_chunk::<4>().is_some_and(|end| end.eq_ignore_ascii_case(b".icd"))
 }
 
 fn has_suffix(name: &OsStr, suffix: &str) -> bool {
-    name.len() > suffix.len() && name.as_bytes().ends_with(suffix.as_bytes())
+    name.len() > suffix.len() && name.as_encoded_bytes().ends_with(suffix.as_bytes())
 }
 
 /// The entries of `folder` that end in `suffix`, by name.

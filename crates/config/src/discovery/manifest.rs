@@ -1,10 +1,9 @@
 //! Reads one `.icd` or `.lay` file: the name of a library.
 
 use crate::text::shown;
+use clmux_os::{open_at_once, os_string};
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::{fmt, fs};
 
@@ -46,7 +45,7 @@ pub fn without_bom(bytes: &[u8]) -> Result<&[u8], Problem> {
 
 /// The first line that is not blank or a comment. `exists` settles whether ` #` starts a comment or is
 /// part of a path.
-pub fn parse(bytes: &[u8], exists: impl Fn(&OsStr) -> bool) -> Result<&OsStr, Problem> {
+pub fn parse(bytes: &[u8], exists: impl Fn(&OsStr) -> bool) -> Result<OsString, Problem> {
     let text = without_bom(bytes)?;
     let mut lines = text.split(|byte| matches!(byte, b'\n' | b'\r')).map(<[u8]>::trim_ascii);
     let line = lines.find(|line| !line.is_empty() && !line.starts_with(b"#")).ok_or(Problem::Empty)?;
@@ -56,13 +55,18 @@ pub fn parse(bytes: &[u8], exists: impl Fn(&OsStr) -> bool) -> Result<&OsStr, Pr
         return Err(Problem::Binary);
     }
     let comment = line.windows(2).position(|pair| pair[0].is_ascii_whitespace() && pair[1] == b'#');
-    let end = comment.filter(|_| !exists(OsStr::from_bytes(line))).unwrap_or(line.len());
-    Ok(OsStr::from_bytes(line[..end].trim_ascii_end()))
+    let end = comment.filter(|_| !exists(&os_string(line))).unwrap_or(line.len());
+    Ok(os_string(line[..end].trim_ascii_end()))
 }
 
-/// The name of a driver that has no manifest: its library's file name less `lib` and `.so*`.
+/// The name of a driver that has no manifest: its library's file name less `lib` and `.so*`, or less `.dll`.
 pub fn name_of_library(library: &OsStr) -> String {
     let file = shown(Path::new(library).file_name().unwrap_or(library)).to_string();
+    if let Some((stem, _)) =
+        file.rsplit_once('.').filter(|(stem, end)| end.eq_ignore_ascii_case("dll") && !stem.is_empty())
+    {
+        return stem.into();
+    }
     let suffix =
         file.rmatch_indices(".so").find(|(at, _)| matches!(file.as_bytes().get(at + 3), None | Some(b'.')));
     let stem = &file[..suffix.map_or(file.len(), |(at, _)| at)];
@@ -78,13 +82,12 @@ pub fn read(path: &Path) -> Result<OsString, Problem> {
         return Err(if is_masked { Problem::Empty } else { Problem::NotAFile });
     }
     let mut bytes = Vec::with_capacity(256);
-    let opened =
-        fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).map_err(unreadable)?;
+    let opened = open_at_once(path).map_err(unreadable)?;
     opened.take(MAX_SIZE + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     if bytes.len() as u64 > MAX_SIZE {
         return Err(Problem::TooLarge);
     }
-    parse(&bytes, |line| Path::new(line).exists()).map(OsStr::to_owned)
+    parse(&bytes, |line| Path::new(line).exists())
 }
 
 #[cfg(test)]
@@ -103,9 +106,9 @@ mod tests {
             b"a b.so\0",
         ];
         for form in forms {
-            assert_eq!(parse(form, |_| false), Ok(OsStr::new("a b.so")), "{form:?}");
+            assert_eq!(parse(form, |_| false), Ok("a b.so".into()), "{form:?}");
         }
-        assert_eq!(parse(b"/x #1/a#.so", |_| true), Ok(OsStr::new("/x #1/a#.so")));
+        assert_eq!(parse(b"/x #1/a#.so", |_| true), Ok("/x #1/a#.so".into()));
     }
 
     #[test]

@@ -9,7 +9,6 @@ use crate::verdict::Skip;
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug)]
@@ -38,7 +37,7 @@ impl Origin {
         // Some loaders try any value as a folder. One that is missing is a common way to hide the system's drivers.
         let is_folder = |value: &Path| {
             value.is_dir()
-                || !(value.as_os_str().as_bytes().contains(&b':')
+                || !(value.to_string_lossy().contains(clmux_os::LIST_SEPARATOR)
                     || setting.name == settings::OCL_ICD_VENDORS.name)
         };
         let is_followed = |value: OsString| is_folder(value.as_ref()) && folders.contains(&value.into());
@@ -175,7 +174,7 @@ impl Found {
     /// Adds a folder, a manifest or a library. A manifest's bare name is looked up in the default folders first.
     fn add_entry(&mut self, entry: OsString, variable: &Setting, origin: &Origin, user: u32) {
         let path = Path::new(&entry);
-        if path.is_dir() || entry.as_bytes().ends_with(b"/") {
+        if path.is_dir() || entry.to_string_lossy().ends_with(std::path::is_separator) {
             self.add_folder(path, ".icd");
         } else if folders::is_manifest(&entry) {
             let look_up = |origin: &Origin| {

@@ -85,7 +85,7 @@ pub fn add(folder: &Path, given: &OsStr, name: Option<OsString>, limit: Limit) -
     })?;
     ensure!(is_for_this_machine(&file), "{} is not a library for this machine", file.display());
     ensure!(
-        manifest::parse(&render(Some(&library), true), |_| true) == Ok(&library),
+        manifest::parse(&render(Some(&library), true), |_| true).as_ref() == Ok(&library),
         "a manifest cannot hold the name {library:?}"
     );
     let slot = Slot::new(folder, &name.unwrap_or(default_name))?;

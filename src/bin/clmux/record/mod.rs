@@ -8,8 +8,6 @@ use crate::{files, output, settings, text::shown};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -52,12 +50,8 @@ fn create(path: &Path, may_replace: bool) -> Result<OsString> {
         Ok(_) => bail!("{} exists; --force replaces it", path.display()),
         Err(_) => {}
     }
-    let made = std::fs::File::options().write(true).create_new(true).mode(0o600).open(path);
-    made.with_context(|| format!("cannot write {}", path.display()))?;
-    let path = std::path::absolute(path)?;
-    Ok(OsString::from_vec(
-        path.as_os_str().as_bytes().split(|byte| *byte == b'%').collect::<Vec<_>>().join(&b"%%"[..]),
-    ))
+    clmux_os::create_private(path).with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(settings::literal_pattern(&std::path::absolute(path)?).into())
 }
 
 pub fn main(options: Options) -> Result<ExitCode> {

@@ -9,9 +9,9 @@ use super::open::{self, Output};
 use crate::sys::fork;
 use crate::sys::mapping::{self, Mapping};
 use crate::sys::memory::PAGE;
-use crate::sys::output::FileExt;
+use clmux_os::{About, FileExt, about};
 use clmux_views::line::Line;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{Error, Result};
 use std::ops::Range;
 
@@ -71,7 +71,7 @@ impl Region {
     }
 
     /// A mapping of this part of the file: the one that there is, if it serves.
-    fn map(&mut self, file: &File, about: &Metadata, range: Range<u64>) -> Result<&mut Mapping> {
+    fn map(&mut self, file: &File, about: &About, range: Range<u64>) -> Result<&mut Mapping> {
         if let Some(kept) = self.mapping.take().filter(|mapping| mapping.serves(about, &range)) {
             return Ok(self.mapping.insert(kept));
         }
@@ -85,8 +85,8 @@ impl Region {
     /// Makes room for `needed` bytes at the cursor.
     #[cold]
     fn claim(&mut self, file: &File, framing: &Framing, needed: usize) -> Result<()> {
-        let about = file.metadata()?;
-        let size = about.len() as i64;
+        let about = about(file)?;
+        let size = about.length as i64;
         if self.was_cut()
             || self.mapping.as_ref().is_some_and(|mapping| !mapping.is_of(&about))
             || size < self.end
@@ -245,9 +245,12 @@ impl Region {
         target.output.with_file(|file| {
             mapping::exclusively(file, || {
                 if file.metadata()?.len() == self.end as u64 + closer.len() as u64 && !self.was_cut() {
-                    self.end = self.cursor;
-                    file.set_len(self.end as u64 + closer.len() as u64)?;
-                    file.write_all_at(closer, self.end as u64)?;
+                    // Windows shortens no file that a process has mapped. The blanks then stay.
+                    self.mapping = None;
+                    if file.set_len(self.cursor as u64 + closer.len() as u64).is_ok() {
+                        self.end = self.cursor;
+                        file.write_all_at(closer, self.end as u64)?;
+                    }
                 }
                 Ok(())
             })

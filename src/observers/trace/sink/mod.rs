@@ -160,8 +160,8 @@ impl Sink {
         match self.output() {
             Some(output) if output.is_mapped => {
                 care.renew(time.0, true);
-care.renew(time.1, false);
-self.with_file(output, care, |region, target| region.add(target, line, 0));
+                care.renew(time.1, false);
+                self.with_file(output, care, |region, target| region.add(target, line, 0));
             }
             Some(output) => self.stream(output, line),
             None => {}
@@ -213,9 +213,9 @@ self.with_file(output, care, |region, target| region.add(target, line, 0));
     pub fn close(&self) {
         match self.output.get().filter(|output| output.generation == fork::generation()) {
             Some(output) if output.is_mapped => {
-let mut care = Care::default();
-care.renew(0, true);
-self.with_file(output, &mut care, Region::trim);
+                let mut care = Care::default();
+                care.renew(0, true);
+                self.with_file(output, &mut care, Region::trim);
             }
             // Perfetto reads an array that is left open, but nothing after one that is closed.
             Some(output)

@@ -1,10 +1,11 @@
 //! Opens the place that the trace goes to.
 
 use super::{Framing, JSON, TEXT, TIMELINE};
-use crate::sys::output::{self, Descriptor, FileExt, Identity, identity, open_file};
+use crate::sys::output::{self, Descriptor, open_file};
 use crate::sys::{self, fork, mapping};
 use crate::{log, settings, text::shown};
-use std::fs::{self, File};
+use clmux_os::{FileExt, Identity, about, about_path};
+use std::fs::File;
 use std::io::{Error, ErrorKind, Result};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -69,17 +70,21 @@ impl Output {
     }
 
     fn open_path(path: PathBuf, framing: &Framing) -> Result<Self> {
-        let existing = fs::metadata(&path).ok();
+        // Windows has no such file, but it is how the command asks for this stream.
+        if path == Path::new("/dev/stdout") {
+            return Ok(Self::stream(output::STDOUT));
+        }
+        let existing = about_path(&path).ok();
         // A file that the program writes to as well has one position, which only its descriptor knows.
         let is_same = |fd: &Descriptor| {
             existing
                 .as_ref()
-                .is_some_and(|file| output::describe(*fd).is_some_and(|own| identity(&own) == identity(file)))
+                .is_some_and(|file| output::describe(*fd).is_some_and(|own| own.identity == file.identity))
         };
         if let Some(fd) = output::stderr().into_iter().chain([output::STDOUT]).find(is_same) {
             return Ok(Self::stream(fd));
         }
-        let is_regular = existing.is_none_or(|file| file.is_file());
+        let is_regular = existing.is_none_or(|file| file.is_file);
         let file = open_file(&path, is_regular)?;
         if is_regular && holds_another_view(&file, framing) {
             let other = PathBuf::from([path.as_os_str(), framing.suffix.as_ref()].join("".as_ref()));
@@ -92,10 +97,10 @@ impl Output {
         }
         let is_mapped = is_regular && mapping::is_coherent(&file);
         let file = output::moved_aside(file, !is_mapped);
-        let (fd, about) = (output::descriptor(&file), file.metadata()?);
-        let lacks_opener = AtomicBool::new(about.len() == 0);
+        let (fd, about) = (output::descriptor(&file), about(&file)?);
+        let lacks_opener = AtomicBool::new(about.length == 0);
         Ok(Self {
-            file: Some(sys::published::keep((file, path, identity(&about)))),
+            file: Some(sys::published::keep((file, path, about.identity))),
             is_mapped,
             may_be_shared: is_regular,
             lacks_opener,
@@ -105,9 +110,8 @@ impl Output {
 
     /// Fails if the program has closed our descriptor, as a daemon does, or has another file under its number.
     pub fn check_descriptor(&self) -> Result<()> {
-        let is_intact = self
-            .file
-            .is_none_or(|(file, _, known)| file.metadata().is_ok_and(|about| identity(&about) == *known));
+        let is_intact =
+            self.file.is_none_or(|(file, _, known)| about(file).is_ok_and(|about| about.identity == *known));
         if is_intact { Ok(()) } else { Err(Error::other("the program has closed it")) }
     }
 
@@ -116,7 +120,7 @@ impl Output {
         let (file, path, known) = self.file.ok_or(ErrorKind::Unsupported)?;
         let _cancel = sys::Uncancellable::new();
         output::without_signals(|| {
-            let is_rotated = fs::metadata(path).is_ok_and(|about| identity(&about) != *known);
+            let is_rotated = about_path(path).is_ok_and(|about| about.identity != *known);
             if !is_rotated && self.check_descriptor().is_ok() {
                 work(file)
             } else {
