@@ -85,6 +85,11 @@ impl Region {
     /// Makes room for `needed` bytes at the cursor.
     #[cold]
     fn claim(&mut self, file: &File, framing: &Framing, needed: usize) -> Result<()> {
+        // A write that has come just after a truncation leaves a hole, and a scrap of a record after it.
+        let mut first = [b' '];
+        if file.read_at(&mut first, 0)? == 1 && first == [0] {
+            file.set_len(0)?;
+        }
         let about = about(file)?;
         let size = about.length as i64;
         if self.was_cut()
@@ -121,7 +126,6 @@ impl Region {
             return result;
         }
         // If the file was emptied just before that write, it now starts with a hole. The lock keeps all others out.
-        let mut first = [b' '];
         if size > 0 && (file.read_at(&mut first, from as u64 - u64::from(from > 0))? == 0 || first == [0]) {
             (self.truncations, self.end, self.mapping) = (self.truncations + 1, -1, None);
             return file.set_len(0);
