@@ -26,6 +26,8 @@ pub enum Answer {
     Bytes(Vec<u8>),
     /// The same, for a call that makes an object.
     Object(Owned),
+    /// The same, for `clSVMAlloc`.
+    Svm(std::sync::Arc<super::padded::Padded>),
 }
 
 /// What the driver gets in place of one of the program's arguments.
@@ -44,7 +46,7 @@ pub enum Replacement<'a> {
 #[derive(Default)]
 pub(super) struct Changes {
     pub answer: Option<Answer>,
-    words: Vec<(usize, u64)>,
+    pub words: Vec<(usize, u64)>,
     /// What those words point to.
     memory: Vec<Vec<u64>>,
     wants_event: bool,
@@ -63,7 +65,7 @@ impl Changes {
 }
 
 impl Call<'_> {
-    fn changes(&mut self) -> &mut Changes {
+    pub(super) fn changes(&mut self) -> &mut Changes {
         self.changes.get_or_insert_default()
     }
 
@@ -76,6 +78,7 @@ impl Call<'_> {
             Answer::Bytes(_) => {
                 self.plan.length.is_some_and(|at| matches!(self.kind(at - 1), Kind::Answer(_)))
             }
+            Answer::Svm(_) => self.function == Function::clSVMAlloc,
             Answer::Object(object) => self.function.row().result == Type::Handle(object.live().object),
         };
         if suits && !self.has_returned {
@@ -267,6 +270,7 @@ impl Call<'_> {
                         passed[at] as usize,
                     ) as usize;
                 }
+                Answer::Svm(ref padded) => return padded.address().unwrap_or(0),
                 Answer::Object(ref mut object) => {
                     function.fail(passed, CL_SUCCESS);
                     return object.give_away();

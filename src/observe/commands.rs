@@ -11,13 +11,13 @@ use std::time::{Duration, Instant};
 
 impl Live<'_> {
     /// Its handle, if it has this type.
-    fn word(self, object: Object) -> Option<u64> {
+    pub(super) fn word(self, object: Object) -> Option<u64> {
         (self.object == object).then_some(self.handle() as u64)
     }
 
     /// # Safety
     /// `args` are valid for `function`, which makes such an object, up to the place for its status.
-    unsafe fn make(function: Function, args: &[u64], object: Object) -> Option<Owned> {
+    pub(super) unsafe fn make(function: Function, args: &[u64], object: Object) -> Option<Owned> {
         let mut status = CL_SUCCESS;
         // SAFETY: the caller's promise, and the new reference is ours.
         unsafe {

@@ -6,6 +6,7 @@
 //! | `call`, `changes` | One call as safe values, and the ways in which an observer may change it |
 //! | `host` | Where the program's data lies in the host's memory |
 //! | `live`, `commands` | The calls that an observer makes for itself |
+//! | `padded`, `scan` | Memory with guards, and the kernel that looks at them |
 //! | `model` | The program's objects |
 //! | `stack`, `thread` | Who made a call, and what is kept for each thread |
 
@@ -16,8 +17,10 @@ mod commands;
 pub mod host;
 pub mod live;
 pub mod model;
+pub mod padded;
 pub mod pipeline;
 mod plan;
+pub mod scan;
 pub mod stack;
 pub mod thread;
 

@@ -41,6 +41,7 @@ pub fn wanted() -> Vec<&'static dyn Stage> {
         stage(fail::Injector::new()),
         stage(is_deep.then(check::Ordering::default)),
         stage((is_recorded || trace.is_some()).then(|| timing::Timer::new(narrowed)).flatten()),
+        stage(is_deep.then_some(check::Memory)),
     ];
     all.into_iter().flatten().collect()
 }

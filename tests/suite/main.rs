@@ -23,6 +23,7 @@ mod command_run;
 mod command_run_machine;
 mod command_run_strict;
 mod compare;
+mod deep_memory;
 mod device_time;
 mod discovery;
 mod docs;

@@ -20,10 +20,16 @@ pub fn note_release() {
 }
 
 /// `argument 2 (global float* x) of kernel#1 "scale"`
-pub fn argument_name(call: &Call, kernel: &Known, index: usize) -> String {
-    let parameters = call.revive(*kernel).and_then(|kernel| signature::parameters(call, kernel));
-    let declared = parameters.and_then(|all| Some(format!(" ({})", all.get(index)?))).unwrap_or_default();
+pub fn argument_of(kernel: &Known, index: usize) -> String {
+    let declared =
+        kernel.parameters.and_then(|all| Some(format!(" ({})", all.get(index)?))).unwrap_or_default();
     format!("argument {index}{declared} of {}", kernel.name())
+}
+
+/// The same, for a kernel whose parameters may not have been worked out.
+pub fn argument_name(call: &Call, kernel: &Known, index: usize) -> String {
+    call.revive(*kernel).map(|kernel| signature::parameters(call, kernel));
+    argument_of(&kernel.link().known().unwrap_or(*kernel), index)
 }
 
 /// What the object was, if it has certainly gone. The model forgets only one that has.

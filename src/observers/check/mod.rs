@@ -9,15 +9,17 @@ mod handles;
 mod launches;
 mod leaks;
 mod mapped;
+mod memory;
 mod ordering;
 pub mod report;
 
+pub use memory::Memory;
 pub use ordering::Ordering;
 pub use report::note_fault;
 
 use crate::api::{Arguments, Function};
 use crate::observe::changes::Answer;
-use crate::observe::model::memory::{self, Effect};
+use crate::observe::model::memory::{Effect, has_any_been_allocated, is_any_mapped_for_writing};
 use crate::observe::{Call, End, Interest, Needs, Observer};
 use crate::sys::fork;
 use crate::{log, settings};
@@ -66,7 +68,7 @@ fn examine_memory(call: &Call) -> Option<report::Refusal> {
         _ if plan.effect == Some(Effect::Free) => return allocations::examine_free(call),
         _ if plan.moves_data
             && plan.effect.is_none()
-            && (memory::is_any_mapped_for_writing() || memory::has_any_been_allocated()) =>
+            && (is_any_mapped_for_writing() || has_any_been_allocated()) =>
         {
             mapped::examine_transfer(call);
             return allocations::examine_transfer(call);

@@ -1,0 +1,122 @@
+//! `CLMUX_CHECK=deep`: writes outside a buffer or SVM, reads of what nothing has written, and faults on the device.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `tools` | What we keep in each of the program's contexts |
+//! | `buffers`, `svm` | Give the program padded memory, and hide that |
+//! | `scans` | Looks at the guards after each launch, and reports later |
+//! | `faults` | Runs the first launch from each place alone |
+//! | `unwritten` | Follows which bytes have been written |
+
+mod buffers;
+mod faults;
+mod scans;
+mod svm;
+mod tools;
+mod unwritten;
+
+use super::accesses::{self, Access, Mode};
+use crate::api::{Arguments, Function, Param, constants::*};
+use crate::observe::{Call, End, Interest, Needs, Observer};
+
+pub struct Memory;
+
+#[derive(Default)]
+pub struct State {
+    scan: Option<scans::Job>,
+    unwritten: Vec<unwritten::Remark>,
+    trial: Option<faults::Trial>,
+    buffer: Option<buffers::Guarded>,
+}
+
+fn is_launch(call: &Call) -> bool {
+    matches!(call.function(), Function::clEnqueueNDRangeKernel | Function::clEnqueueTask)
+}
+
+/// Those that may write, and then those that only read.
+fn writes_first(accesses: &[Access]) -> impl Iterator<Item = &Access> {
+    let in_mode = move |is_read| accesses.iter().filter(move |access| (access.mode == Mode::Read) == is_read);
+    in_mode(false).chain(in_mode(true))
+}
+
+fn asks_for(call: &Call, name: u32) -> bool {
+    call.get(Param::param_name) == Some(name.into())
+}
+
+impl Observer for Memory {
+    type State = State;
+
+    fn interest(&self, function: Function) -> Interest {
+        use Function::*;
+        match function {
+            clGetMemObjectInfo | clGetContextInfo | clGetCommandQueueInfo | clCreateSubBuffer => {
+                Interest::Always
+            }
+            clSVMFree | clEnqueueSVMFree | clReleaseCommandQueue => Interest::Always,
+            clSetKernelArg | clRetainMemObject | clReleaseMemObject => Interest::None,
+            _ => Interest::Calls,
+        }
+    }
+
+    fn needs(&self) -> Needs {
+        Needs { origins: true, order: true, ..Needs::default() }
+    }
+
+    fn before(&self, call: &mut Call, state: &mut State) {
+        use Function::*;
+        match call.function() {
+            _ if call.is_answered() => {}
+            clCreateBuffer | clCreateBufferWithProperties => state.buffer = buffers::create(call),
+            clCreateSubBuffer => _ = buffers::rebase(call),
+            clSVMAlloc => _ = svm::allocate(call),
+            clSVMFree | clEnqueueSVMFree => _ = svm::free(call),
+            clReleaseCommandQueue => _ = scans::release_queue(call),
+            clGetCommandQueueInfo if asks_for(call, CL_QUEUE_REFERENCE_COUNT) => _ = scans::leave(call),
+            clGetContextInfo if asks_for(call, CL_CONTEXT_REFERENCE_COUNT) => _ = scans::leave(call),
+            clSetUserEventStatus => faults::note_status(call),
+            _ => {
+                let accesses = accesses::of(call);
+                state.unwritten = unwritten::follow(call, &accesses);
+                state.trial = is_launch(call).then(|| faults::begin(call)).flatten();
+                state.scan = scans::prepare(call, &accesses);
+            }
+        }
+    }
+
+    fn after(&self, call: &mut Call, state: &mut State) {
+        use Function::*;
+        if call.has_failed() {
+            buffers::excuse_image(call);
+            return;
+        }
+        unwritten::report(call, &state.unwritten);
+        state.scan.take().map(|job| scans::follow(call, job));
+        state.trial.take().map(|trial| trial.end(call));
+        match call.function() {
+            clCreateBuffer | clCreateBufferWithProperties => {
+                buffers::enter(call, state.buffer.take());
+                unwritten::enter(call);
+            }
+            clCreateSubBuffer => _ = buffers::tie(call),
+            clGetMemObjectInfo => _ = buffers::disguise(call),
+            clGetContextInfo if asks_for(call, CL_CONTEXT_REFERENCE_COUNT) => {
+                _ = tools::hide_references(call)
+            }
+            clEnqueueSVMFree => svm::forget(call),
+            function if matches!(function, clFinish | clWaitForEvents) || call.is_blocking() => {
+                scans::after_wait(call)
+            }
+            _ => {}
+        }
+    }
+
+    fn on_fork(&self) {
+        scans::forget();
+    }
+
+    fn on_end(&self, end: End) {
+        if matches!(end, End::Signal { is_crash: true, .. }) {
+            faults::report_crash();
+        }
+    }
+}
