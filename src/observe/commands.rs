@@ -48,6 +48,15 @@ impl Live<'_> {
         unsafe { Self::make(Function::clCreateBuffer, &args, Object::Mem) }
     }
 
+    /// A new sub-buffer of this buffer.
+    pub fn make_sub_buffer(self, flags: u64, origin: usize, size: usize) -> Option<Owned> {
+        let region = [origin, size];
+        let args =
+            [self.word(Object::Mem)?, flags, CL_BUFFER_CREATE_TYPE_REGION.into(), region.as_ptr() as u64];
+        // SAFETY: the buffer is alive, and a region is two sizes.
+        unsafe { Self::make(Function::clCreateSubBuffer, &args, Object::Mem) }
+    }
+
     /// Enqueues a command in this queue, and gives its event.
     ///
     /// # Safety

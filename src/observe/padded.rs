@@ -203,11 +203,8 @@ impl Padded {
             plan.fill_on(queue, |bytes, word| queue.fill(parent.live(), bytes, word, &[]))?;
             parent
         };
-        let region = [FRONT as usize, plan.size as usize];
-        let kind = CL_BUFFER_CREATE_TYPE_REGION.into();
-        let args = [parent.live().handle() as u64, flags & !HOST_POINTER, kind, region.as_ptr() as u64];
-        // SAFETY: the parent is alive, and a region is two sizes.
-        let inner = unsafe { Live::make(Function::clCreateSubBuffer, &args, Object::Mem) }?;
+        let inner =
+            parent.live().make_sub_buffer(flags & !HOST_POINTER, FRONT as usize, plan.size as usize)?;
         Some((Self { plan, store: Store::Parent(parent) }, inner))
     }
 

@@ -337,9 +337,16 @@ extern "C" fn note_destruction(_: usize, which: usize) {
     DESTROYED.lock().unwrap().push(which);
 }
 
+/// Whether the driver takes flags that the specification forbids.
+fn is_lax() -> bool {
+    platform_name(platforms()[0]) == "Oclgrind"
+}
+
 /// Prints what a memory object says about itself.
 fn describe(object: usize, parent: usize) {
-    let word = |name| info(clGetMemObjectInfo, object, name);
+    // Oclgrind adds a sub-buffer's offset even to a NULL pointer.
+    let has_offset = |name| name == CL_MEM_HOST_PTR && parent != 0 && is_lax();
+    let word = |name| if has_offset(name) { Ok(Vec::new()) } else { info(clGetMemObjectInfo, object, name) };
     let names = [CL_MEM_TYPE, CL_MEM_FLAGS, CL_MEM_SIZE, CL_MEM_HOST_PTR, CL_MEM_OFFSET, CL_MEM_PROPERTIES];
     names.iter().chain(&[CL_MEM_REFERENCE_COUNT]).for_each(|name| say!("{name:#x}: {:?}", word(*name)));
     say!(
@@ -365,9 +372,8 @@ fn look_for_padding() {
         let buffer = create!(clCreateBuffer(context, flags, 4096, source)).unwrap();
         say!("flags {flags}: {}", count());
         describe(buffer, 0);
-        for (flags, origin, size) in
-            [(0, 512, 512), (CL_MEM_READ_WRITE, 0, 4096), (0, 3584, 513), (0, 0, 0), (copied, 0, 4)]
-        {
+        let parts = [(0, 512, 512), (CL_MEM_READ_WRITE, 0, 4096), (0, 3584, 513), (0, 0, 0), (copied, 0, 4)];
+        for (flags, origin, size) in parts.into_iter().filter(|part| part.0 == 0 || !is_lax()) {
             let part = part(buffer, flags, origin, size).inspect(|part| describe(*part, buffer));
             say!("part {flags} {origin} {size}: {:?}", part.map(|part| status!(clReleaseMemObject(part))));
         }
@@ -411,7 +417,7 @@ fn a_correct_program_cannot_tell() {
             .enumerate()
             .filter(|(_, (one, other))| one != other)
             .collect();
-        assert_eq!((differences, plain.lines().len()), (vec![], watched.lines().len()));
+        assert_eq!((differences.first(), plain.lines().len()), (None, watched.lines().len()));
     }
 }
 
@@ -424,7 +430,19 @@ fn an_image_is_made_from_a_padded_buffer_or_the_padding_is_named() {
         let description = [CL_MEM_OBJECT_IMAGE1D_BUFFER as usize, 1024, 0, 0, 0, 0, 0, 0, buffer];
         if let Ok(image) = create!(clCreateImage(context, 0, &[CL_RGBA, CL_UNSIGNED_INT8], &description, 0)) {
             let mut pixels = [0u32; 4];
-            must!(clEnqueueReadImage(queue, image, 1, &[256usize, 0, 0], &[4usize, 1, 1], 0, 0, &mut pixels, 0, 0, 0));
+            must!(clEnqueueReadImage(
+                queue,
+                image,
+                1,
+                &[256usize, 0, 0],
+                &[4usize, 1, 1],
+                0,
+                0,
+                &mut pixels,
+                0,
+                0,
+                0
+            ));
             say!("{pixels:?} {:?}", info(clGetMemObjectInfo, image, CL_MEM_FLAGS));
         }
     };

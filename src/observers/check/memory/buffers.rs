@@ -50,7 +50,7 @@ pub fn create(call: &mut Call) -> Option<Guarded> {
         Padded::in_device_memory(context, tools.queue.live(), plan, flags, data)?
     };
     call.answer(Answer::Object(buffer));
-    Some(Guarded { padded: Arc::new(padded), flags, _hold: tools.hold_for_object() })
+    Some(Guarded { padded: Arc::new(padded), flags, _hold: tools.hold_for_padding() })
 }
 
 pub fn enter(call: &Call, guarded: Option<Guarded>) -> Option<()> {
@@ -91,7 +91,8 @@ pub fn excuse_image(call: &Call) -> Option<()> {
     let description = call.behind(Param::image_desc).filter(|_| call.status() == CL_INVALID_OPERATION)?;
     let buffer = model::find(call.thread, Layout::ImageDesc.member(description, "mem_object")? as usize)?;
     guarded(memory::extent(buffer.link())?.0).filter(|_| !call.is_answered())?;
-    let text = format!("the driver may have refused only because {} has guards; try without `deep`", buffer.id);
+    let text =
+        format!("the driver may have refused only because {} has guards; try without `deep`", buffer.id);
     report::warn_about(call, &text);
     Some(())
 }

@@ -29,6 +29,8 @@ pub struct Tools {
     holds: Hold,
     /// Whether the driver counts a context's objects among its references.
     counts_objects: bool,
+    /// The same for the second object that a padded buffer takes.
+    counts_padding: bool,
     generation: u32,
 }
 
@@ -59,9 +61,11 @@ impl Tools {
             return None;
         }
         let limit = devices.iter().map(|device| device.number(CL_DEVICE_MAX_MEM_ALLOC_SIZE)).min()??;
-        let before = context.number(CL_CONTEXT_REFERENCE_COUNT);
         let queue = context.make_queue(*devices.first()?)?;
-        let default_flags = context.make_buffer(0, 1)?.live().number(CL_MEM_FLAGS)? & KERNEL_ACCESS;
+        let count = || context.number(CL_CONTEXT_REFERENCE_COUNT);
+        let (at_first, buffer) = (count(), context.make_buffer(0, 1)?);
+        let (with_buffer, _part) = (count(), (!is_on_cpu).then(|| buffer.live().make_sub_buffer(0, 0, 1)));
+        let default_flags = buffer.live().number(CL_MEM_FLAGS)? & KERNEL_ACCESS;
         Some(Self {
             queue,
             is_on_cpu,
@@ -69,7 +73,8 @@ impl Tools {
             default_flags,
             program: Lock::default(),
             holds: Hold::default(),
-            counts_objects: context.number(CL_CONTEXT_REFERENCE_COUNT) > before,
+            counts_objects: with_buffer > at_first,
+            counts_padding: if is_on_cpu { with_buffer > at_first } else { count() > with_buffer },
             generation: fork::generation(),
         })
     }
@@ -101,9 +106,9 @@ impl Tools {
         self.holds.clone()
     }
 
-    /// To be kept beside an object in the context.
-    pub fn hold_for_object(&self) -> Option<Hold> {
-        self.counts_objects.then(|| self.hold())
+    /// To be kept beside a padded buffer.
+    pub fn hold_for_padding(&self) -> Option<Hold> {
+        self.counts_padding.then(|| self.hold())
     }
 
     /// The kernel is run once here, so that no driver is still compiling it when the program exits.
@@ -117,7 +122,9 @@ impl Tools {
 
     pub fn program(&self, may_build: bool) -> Option<Arc<Program>> {
         if may_build && self.program.with(|program| program.is_none())? {
-            let mut new = Some(self.build().map(|program| (Arc::new(program), self.hold_for_object())));
+            let mut new = Some(
+                self.build().map(|program| (Arc::new(program), self.counts_objects.then(|| self.hold()))),
+            );
             self.program.with(|program| program.is_none().then(|| *program = new.take()));
         }
         self.program.with(|program| Some(program.as_ref()?.as_ref()?.0.clone()))?
