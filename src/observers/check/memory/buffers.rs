@@ -25,6 +25,11 @@ pub fn guarded(buffer: Link) -> Option<Guarded> {
     buffer.with(|entry| entry.attachment::<Guarded>().cloned())?
 }
 
+/// Whether a memory object lies in a padded buffer. What the driver tells us about it is then not what the program gets.
+pub fn is_padded(object: Link) -> bool {
+    memory::extent(object).and_then(|(outermost, _)| guarded(outermost)).is_some()
+}
+
 /// The flags of a valid call for a buffer whose memory is the driver's own choice.
 pub fn plain_flags(call: &Call) -> Option<u64> {
     let flags = call.get(Param::flags)?;
@@ -90,7 +95,7 @@ pub fn tie(call: &Call) -> Option<()> {
 pub fn excuse_image(call: &Call) -> Option<()> {
     let description = call.behind(Param::image_desc).filter(|_| call.status() == CL_INVALID_OPERATION)?;
     let buffer = model::find(call.thread, Layout::ImageDesc.member(description, "mem_object")? as usize)?;
-    guarded(memory::extent(buffer.link())?.0).filter(|_| !call.is_answered())?;
+    (is_padded(buffer.link()) && !call.is_answered()).then_some(())?;
     let text =
         format!("the driver may have refused only because {} has guards; try without `deep`", buffer.id);
     report::warn_about(call, &text);

@@ -15,6 +15,8 @@ mod svm;
 mod tools;
 mod unwritten;
 
+pub use buffers::is_padded;
+
 use super::accesses::{self, Access, Mode};
 use crate::api::{Arguments, Function, Param, constants::*};
 use crate::observe::{Call, End, Interest, Needs, Observer};

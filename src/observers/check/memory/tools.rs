@@ -16,6 +16,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Stands for one of our references to a context.
 pub type Hold = Arc<()>;
 
+type Built = (Arc<Program>, Option<Hold>);
+
 pub struct Tools {
     /// In order, and never held back by the program.
     pub queue: Owned,
@@ -25,7 +27,7 @@ pub struct Tools {
     /// What the driver reports for a buffer that was made with no flags.
     pub default_flags: u64,
     /// Not yet built, or not to be had, or ready.
-    program: Lock<Option<Option<(Arc<Program>, Option<Hold>)>>>,
+    program: Lock<Option<Option<Built>>>,
     holds: Hold,
     /// Whether the driver counts a context's objects among its references.
     counts_objects: bool,

@@ -5,7 +5,7 @@ use crate::api::{Arguments, Param, constants::*};
 use crate::observe::Call;
 use crate::observe::model::{self, Link};
 use crate::observers::check::accesses::{self, Access, Mode, Role};
-use crate::observers::check::{handles, launches, report};
+use crate::observers::check::{handles, launches, memory, report};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Goes with such a buffer.
@@ -31,10 +31,12 @@ pub fn note_buffer(call: &Call) -> Option<()> {
     let inherits = flags & (CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY) == 0;
     let parent = call.known(Param::buffer).filter(|_| inherits).and_then(|parent| marking(parent.link()));
     (flags & CL_MEM_READ_ONLY != 0 || parent.is_some()).then_some(())?;
-    let is_in_host_memory = call.made()?.number(CL_MEM_FLAGS)? & CL_MEM_USE_HOST_PTR != 0;
+    let buffer = model::find(call.thread, call.result() as usize)?;
+    // Padded memory may be the host's too, but the program has no pointer to it.
+    let is_in_host_memory =
+        call.made()?.number(CL_MEM_FLAGS)? & CL_MEM_USE_HOST_PTR != 0 && !memory::is_padded(buffer.link());
     HAS_ANY.store(true, Relaxed);
-    model::find(call.thread, call.result() as usize)?
-        .with(|entry| entry.attach(ReadOnly { is_in_host_memory }))
+    buffer.with(|entry| entry.attach(ReadOnly { is_in_host_memory }))
 }
 
 pub fn covers(access: &Access) -> bool {
