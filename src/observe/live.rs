@@ -127,6 +127,25 @@ impl<'a> Live<'a> {
             .collect()
     }
 
+    /// The order and the type of each format that a context has for such images.
+    pub fn image_formats(self, flags: u64, image_type: u32) -> Option<Vec<[u32; 2]>> {
+        const ROOM: u32 = 1024;
+        let (mut formats, mut count) = (vec![[0; 2]; ROOM as usize], 0u32);
+        let args = [
+            self.handle as u64,
+            flags,
+            image_type.into(),
+            ROOM.into(),
+            formats.as_mut_ptr() as u64,
+            &raw mut count as u64,
+        ];
+        // SAFETY: the context is alive, and the list has the room that the driver is told of.
+        let has_answered = self.object == Object::Context
+            && unsafe { invoke(Function::clGetSupportedImageFormats, &args) } as i32 == CL_SUCCESS;
+        formats.truncate(count as usize);
+        (has_answered && count <= ROOM).then_some(formats)
+    }
+
     pub fn retain(self) -> Option<Owned> {
         let [_, retain, _] = functions_of(self.object).filter(|_| self.object != Object::Platform)?;
         // SAFETY: the object is alive, and the new reference is the `Owned`'s.
@@ -214,6 +233,24 @@ impl Call<'_> {
         let at = self.function.position(param)?;
         let Kind::Value(Type::Handle(object)) = self.kind(at) else { return None };
         self.revive(self.known(param)?).filter(|live| live.object == object)
+    }
+
+    /// Repeats a query for the size of its answer alone, if it takes only numbers and objects that are certain to be alive.
+    pub fn size_of_answer(&self) -> Option<Result<u64, i32>> {
+        let [inputs @ .., _, answer, _] = self.function.row().params else { return None };
+        let is_sound = |input: &crate::api::Parameter| match input.kind {
+            Kind::Value(Type::Handle(_)) => self.live(input.name).is_some(),
+            kind => matches!(kind, Kind::Value(Type::Constant | Type::Uint)),
+        };
+        (matches!(answer.kind, Kind::Answer(_)) && inputs.iter().all(is_sound)).then(|| {
+            let mut size = 0usize;
+            let args = [&self.args[..inputs.len()], &[0, 0, &raw mut size as u64]].concat();
+            // SAFETY: the objects are alive, and the one pointer is ours.
+            match unsafe { invoke(self.function, &args) } as i32 {
+                CL_SUCCESS => Ok(size as u64),
+                status => Err(status),
+            }
+        })
     }
 
     /// The object that the call has made. A link that fails may make one too.

@@ -28,6 +28,8 @@ mod device_time;
 mod discovery;
 mod docs;
 mod drivers;
+mod explain;
+mod explain_rules;
 mod extensions;
 mod extract;
 mod fail;

@@ -80,7 +80,7 @@ fn soak(machine: &Machine, waves: usize, cycles: usize) {
         let flushes = match view {
             "json" => trace.lines().filter(|line| json_lines(line)[0]["call"] == "clFlush").count(),
             "timeline" => serde_json::from_str::<serde::de::IgnoredAny>(&trace)
-                .map(|_| trace.matches("\"clFlush\"").count())
+                .map(|_| trace.matches("\"name\":\"clFlush\"").count())
                 .unwrap(),
             "summary" => calls_in_summary(&trace, "clFlush"),
             _ => trace

@@ -13,7 +13,7 @@ fn records(machine: &Machine, program: impl FnOnce(Session)) -> Vec<Value> {
     all.into_iter()
         .skip_while(|record| record["call"] != "clUnloadCompiler")
         .skip(1)
-        .filter(|record| record["call"] != "(caller)")
+        .filter(|record| record["call"] != "(caller)" && record["call"] != "(why)")
         .collect()
 }
 

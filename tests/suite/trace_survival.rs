@@ -34,8 +34,7 @@ fn numbers(view: &str, trace: &str) -> Vec<Vec<u64>> {
         "json" => from_json(json_lines(trace)),
         "timeline" => from_json(serde_json::from_str(trace).unwrap()),
         _ => {
-            let is_callers =
-                |line: &str| line.starts_with("    | ") || line.trim_end().ends_with(" (caller)");
+            let is_callers = |line: &str| line.starts_with("    | ") || follows_failure(line);
             assert!(
                 trace.lines().all(|line| line.matches(") = ").count() == usize::from(!is_callers(line))),
                 "{trace}"
@@ -242,7 +241,7 @@ fn a_forked_childs_summary_has_only_its_own_calls() {
         assert!(wait(spawn(|| numbered_calls(session, 5))).success() && wait(spawn(|| {})).success());
     });
     assert_eq!(
-        ["clmux: calls of", "clBuildProgram", "clSetKernelArg"].map(|text| trace.matches(text).count()),
+        ["clmux: calls of", "clBuildProgram", "clSetKernelArg "].map(|text| trace.matches(text).count()),
         [2, 1, 1],
         "{trace}"
     );

@@ -258,8 +258,7 @@ fn the_file_is_private_tidy_and_named_by_its_pattern() {
         let name = format!("t-{process}-100%");
         assert_eq!(machine.path(&name).metadata().unwrap().permissions().mode() & 0o777, 0o600);
         let trace = machine.read(name);
-        let mut calls =
-            trace.lines().filter(|line| !line.starts_with("    | ") && !line.ends_with("(caller)"));
+        let mut calls = trace.lines().filter(|line| !line.starts_with("    | ") && !follows_failure(line));
         assert!(
             trace.ends_with('\n')
                 && !trace.ends_with(" \n")

@@ -18,7 +18,12 @@ pub fn calls_in_summary(summary: &str, function: &str) -> usize {
     rows.filter(|row| row.get(1) == Some(&function)).map(|row| row[2].parse::<usize>().unwrap()).sum()
 }
 
-/// A `calls` or `errors` trace without what differs from run to run: times, ids and callers.
+/// Whether a line of text begins the caller or the explanation of a failed call.
+pub fn follows_failure(line: &str) -> bool {
+    line.trim_end().ends_with(" (caller)") || line.contains(" (why) ")
+}
+
+/// A `calls` or `errors` trace without times, ids, and the notes that follow any failed call.
 pub fn stable_lines(text: &str) -> Vec<String> {
     let stable = |line: &str| {
         let line = line.trim_end();
@@ -32,10 +37,10 @@ pub fn stable_lines(text: &str) -> Vec<String> {
             .map_or(line, |parts| parts.0)
             .to_string()
     };
-    let mut is_caller = false;
+    let mut is_note = false;
     let is_stable = |line: &String| {
-        is_caller = line.ends_with(" (caller)") || (is_caller && line.starts_with("    | "));
-        !is_caller
+        is_note = follows_failure(line) || (is_note && line.starts_with("    | "));
+        !is_note
     };
     text.lines().map(stable).filter(is_stable).collect()
 }

@@ -17,7 +17,7 @@
 //! | `refuses-custom-type`, `refuses-empty-buffer`, `refuses-default` | It fails `CL_DEVICE_TYPE_CUSTOM`, a query with a buffer of size 0, or properties that do not name it |
 //! | `one-device-contexts` | Its contexts have one device each, as clvk's do |
 //! | `tables each` | Each of its objects has a table of its own |
-//! | `loud` | As a layer, print what happens |
+//! | `loud` | As a layer, print what happens and follow the `on` lines |
 //!
 //! With no file, the mock is one platform with one device, named after the library.
 

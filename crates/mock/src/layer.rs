@@ -1,4 +1,4 @@
-//! The mock as a layer: it passes every call on and, if `loud`, prints its name.
+//! The mock as a layer: it passes every call on and, if `loud`, prints its name and has the faults of a driver.
 #![allow(clippy::too_many_arguments)]
 
 use crate::config::config;
@@ -25,6 +25,11 @@ macro_rules! declare_table {
                 }
                 unsafe extern "system-unwind" fn say_and_pass($($param: $word),*) -> usize {
                     say(Function::$name.name());
+                    let args: &[u64] = &[$($param as u64),*];
+                    if let Some(status) = crate::faults::inject(Function::$name.name(), args) {
+                        // SAFETY: these are the caller's arguments.
+                        return unsafe { Function::$name.fail(args, status) };
+                    }
                     // SAFETY: as above.
                     unsafe { pass($($param),*) }
                 }

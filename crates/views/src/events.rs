@@ -22,6 +22,9 @@ pub struct Note<'a> {
 }
 
 impl<'a> Note<'a> {
+    /// The title of the note that explains a failed call. Its one field is the function.
+    pub const WHY: &'static str = "why";
+
     pub fn new(title: &'a str, text: &'a [u8]) -> Self {
         Self { title, fields: Vec::new(), text: Some(text) }
     }

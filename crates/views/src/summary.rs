@@ -1,12 +1,16 @@
 //! The `summary` view: counts of calls and of commands, and the tables that show them.
 
-use crate::events::{Command, Times};
+use crate::events::{Command, Field, Note, Times};
 use crate::hints::Hints;
 use crate::names::Name;
 use clmux_api::Function;
+use clmux_config::text::Shown;
 use itertools::Itertools;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+
+/// How many different explanations are kept for each function.
+const MAX_REASONS: usize = 3;
 
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
@@ -43,6 +47,8 @@ pub struct Summary<'a> {
     pub calls: BTreeMap<(&'a str, Function), Tally>,
     commands: BTreeMap<(&'a str, Option<Name<'a>>, &'a [u8]), Tally>,
     pub hints: Hints<'a>,
+    /// By function, its first explanations and how often each was given.
+    reasons: BTreeMap<Vec<u8>, Vec<(String, u64)>>,
 }
 
 struct Row<'a> {
@@ -108,6 +114,21 @@ impl<'a> Summary<'a> {
         outcome.into_iter().for_each(|times| self.hints.see_command(command, times));
     }
 
+    /// Counts a note, if it explains a failed call.
+    pub fn count_reason(&mut self, note: &Note) {
+        let (Note::WHY, [(_, Field::Text(function))], Some(text)) = (note.title, &note.fields[..], note.text)
+        else {
+            return;
+        };
+        let text = text.split(|byte| *byte == b'\n').map(Shown).join(" ");
+        let reasons = self.reasons.entry(function.to_vec()).or_default();
+        match reasons.iter().position(|(known, _)| *known == text) {
+            Some(at) => reasons[at].1 += 1,
+            None if reasons.len() < MAX_REASONS => reasons.push((text, 1)),
+            None => {}
+        }
+    }
+
     /// The tables that have a row, and then the hints. `whose` ends each title.
     pub fn text(&self, whose: &str) -> String {
         let calls = self.calls.iter().map(|((driver, function), tally)| Row {
@@ -122,7 +143,15 @@ impl<'a> Summary<'a> {
             device: device.map(|device| device.to_string()),
             tally: *tally,
         });
-        let tables = [("calls", table("function", calls)), ("device time", table("command", commands))];
+        let reasons = self.reasons.iter().flat_map(|(function, reasons)| {
+            reasons.iter().map(|(text, count)| format!("{count:>5}  {}: {text}", Shown(function)))
+        });
+        let reasons = ["calls  why".into()].into_iter().chain(reasons).collect();
+        let tables = [
+            ("calls", table("function", calls)),
+            ("device time", table("command", commands)),
+            ("first causes of errors", reasons),
+        ];
         let filled = tables.into_iter().filter(|(_, lines)| lines.len() > 1);
         filled
             .flat_map(|(title, lines)| [format!("clmux: {title} of {whose}")].into_iter().chain(lines))

@@ -234,6 +234,10 @@ pub fn before(call: &Call, pending: &mut Pending) {
             });
             Some((subject.link(), remains??))
         });
+    } else if is_launch(call) {
+        // A kernel may crash the process before its launch has returned.
+        let kernel = find(call.thread, call.words()[1] as usize).and_then(|kernel| kernel.title);
+        with_queue(find(call.thread, call.words()[0] as usize), |queue| queue.launch(kernel));
     } else if call.function() == Function::clFinish || call.is_blocking() {
         let waits_for_all =
             |queue: &mut Queue| call.function() == Function::clFinish || !queue.is_out_of_order;
@@ -255,9 +259,31 @@ fn with_queue<T>(queue: Option<Known>, work: impl FnOnce(&mut Queue) -> T) -> Op
     queue?.with(|entry| if let State::Queue(queue) = &mut entry.state { Some(work(queue)) } else { None })?
 }
 
+#[inline(always)]
+fn is_launch(call: &Call) -> bool {
+    matches!(call.function(), Function::clEnqueueNDRangeKernel | Function::clEnqueueTask)
+}
+
 impl Queue {
+    #[inline(always)]
+    fn launch(&mut self, kernel: Option<&'static [u8]>) {
+        if self.unfinished.len() == MAX_UNFINISHED {
+            self.unfinished.pop_front();
+        }
+        self.unfinished.push_back(kernel);
+        self.launched += 1;
+    }
+
+    /// Takes back a launch that has failed, unless another thread's wait has covered it meanwhile.
+    fn withdraw(&mut self) {
+        if self.launched > self.finished {
+            self.unfinished.pop_back();
+            self.launched -= 1;
+        }
+    }
+
     fn finish(&mut self, launches: u64) {
-        self.finished = self.finished.max(launches);
+        self.finished = self.finished.max(launches.min(self.launched));
         let left = usize::try_from(self.launched - self.finished).unwrap_or(usize::MAX);
         self.unfinished.drain(..self.unfinished.len().saturating_sub(left));
     }
@@ -291,6 +317,8 @@ pub fn after(call: &Call, pending: &mut Pending, needs: Needs) {
             .iter()
             .filter(|at| call.words()[**at] != 0)
             .for_each(|at| _ = take_output(call, *at, needs));
+    } else if is_launch(call) && !call.is_answered() {
+        with_queue(call.subject(), Queue::withdraw);
     }
 }
 
@@ -299,16 +327,6 @@ fn follow_state(call: &Call, waited_for: Option<u64>) -> Option<()> {
     use Function::*;
     let words = call.words();
     let argument = match call.function() {
-        clEnqueueNDRangeKernel | clEnqueueTask => {
-            let kernel = find(call.thread, words[1] as usize).and_then(|kernel| kernel.title);
-            return with_queue(find(call.thread, words[0] as usize), |queue| {
-                if queue.unfinished.len() == MAX_UNFINISHED {
-                    queue.unfinished.pop_front();
-                }
-                queue.unfinished.push_back(kernel);
-                queue.launched += 1;
-            });
-        }
         clWaitForEvents => {
             // In an in-order queue the last event mostly says it all, and a long list is not worth going through.
             let event = find(call.thread, Type::Pointer.values(call.bytes(1, usize::MAX)?).last()? as usize)?;

@@ -14,6 +14,7 @@ mod ordering;
 pub mod report;
 
 pub use memory::Memory;
+pub use handles::examine;
 pub use ordering::Ordering;
 pub use report::note_fault;
 

@@ -1,11 +1,25 @@
 //! Follows a failed call with what is known about the cause, as notes in the trace.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `rules` | The specification's error lists, a file for each area |
+//! | `failure`, `words` | What a rule may find out, and how it says so |
+//! | `suspects` | The launches that may be behind a late error or a crash |
+//! | `builds` | The log of a build that has failed |
 
 mod builds;
+mod failure;
+mod rules;
+mod suspects;
+mod words;
+
+pub use suspects::Crashes;
 
 use super::trace::Trace;
 use crate::api::{Arguments, Function, constants::CL_INVALID_OPERATION};
 use crate::observe::{Call, Event, Interest, Observer, model, publish};
-use clmux_views::events::Note;
+use clmux_views::events::{Field, Note};
+use failure::Failure;
 
 pub struct Explainer(Option<&'static Trace>);
 
@@ -36,10 +50,18 @@ impl Observer for Explainer {
     }
 
     fn after(&self, call: &mut Call, _: &mut ()) {
-        if call.mark().is_none() {
+        if call.mark().is_some() {
+            return;
+        }
+        let (function, failure) = (call.function().name(), Failure::new(call));
+        if self.0.is_none_or(|trace| trace.views.records.is_some()) {
             builds::show_logs(call);
-            missing_function(call)
-                .inspect(|text| publish(call.platform(), &Event::Note(Note::new("loader", text.as_bytes()))));
+        }
+        if let Some(text) = missing_function(call) {
+            publish(call.platform(), &Event::Note(Note::new("loader", text.as_bytes())));
+        } else if let Some(text) = rules::explain(&failure).or_else(|| suspects::of_late_error(&failure)) {
+            let fields = vec![("function", Field::Text(function.as_bytes()))];
+            publish(call.platform(), &Event::Note(Note { fields, ..Note::new(Note::WHY, text.as_bytes()) }));
         }
     }
 }

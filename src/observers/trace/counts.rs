@@ -122,6 +122,9 @@ impl Observer for Counts {
                 self.commands
                     .with(|summary| summary.count_command(filter::driver_name(platform), command, *outcome));
             }
+            Event::Note(note) if self.trace.filter.has_driver(platform) => {
+                self.commands.with(|summary| summary.count_reason(note));
+            }
             // With a view that has records, that view shows it.
             Event::Said(note) if self.trace.views.records.is_none() && !self.trace.sink.is_stderr() => {
                 Thread::with(|thread| {
