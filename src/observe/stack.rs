@@ -86,8 +86,10 @@ impl Stack {
     }
 
     fn name_callers(&self) -> Vec<String> {
+        // The C library is where a program or a thread starts.
+        let frames = || self.frames.iter().take_while(|frame| !frame.is_in("libc.so"));
         let ask = |frame: &Frame| [format!("{:x}\t", frame.offset).as_bytes(), &frame.file, b"\n"].concat();
-        let question: Vec<u8> = self.frames.iter().flat_map(ask).collect();
+        let question: Vec<u8> = frames().flat_map(ask).collect();
         let answer = supervisor::ask_for_symbols(&question).unwrap_or_default();
         let named = answer.lines().filter_map(|line| {
             let (index, function, line) = line.split('\t').collect_tuple()?;
@@ -95,12 +97,10 @@ impl Stack {
         });
         let mut callers: Vec<Caller> = named.collect();
         if callers.is_empty() {
-            callers.extend(self.frames.iter().map(|frame| Caller { frame, function: "", line: "" }));
+            callers.extend(frames().map(|frame| Caller { frame, function: "", line: "" }));
         }
         let first = callers.iter().position(|caller| !caller.is_wrapper()).unwrap_or(0);
-        // The C library is where a program or a thread starts.
-        let own = callers.iter().skip(first);
-        own.take_while(|caller| !caller.frame.is_in("libc.so")).take(SHOWN).map(Caller::to_string).collect()
+        callers.iter().skip(first).take(SHOWN).map(Caller::to_string).collect()
     }
 
     /// The innermost caller.

@@ -5,6 +5,7 @@ mod callers;
 mod check;
 mod explain;
 mod fail;
+mod programs;
 mod record;
 mod signature;
 mod timing;
@@ -41,6 +42,7 @@ pub fn wanted() -> Vec<&'static dyn Stage> {
         stage(checker),
         stage(fail::Injector::new()),
         stage(is_deep.then(check::Ordering::default)),
+        stage(programs::Programs::new()),
         stage((is_recorded || trace.is_some()).then(|| timing::Timer::new(narrowed)).flatten()),
         stage(is_deep.then_some(check::Memory)),
     ];

@@ -7,6 +7,7 @@ mod support;
 
 mod abi;
 mod architecture;
+mod callers;
 mod check;
 mod check_certainty;
 mod check_memory;
@@ -36,6 +37,7 @@ mod fail;
 mod fuzz;
 mod guest;
 mod layers;
+mod programs;
 mod real;
 mod record;
 mod replay;

@@ -32,6 +32,8 @@ settings! {
     CLMUX_ISOLATE: "driver names or globs, each with an optional :namespace or :deep", "Open these drivers apart from the rest of the process";
     CLMUX_CHECK: "0, or a list of 1, deep, strict and !leaks", "Refuse misused objects and report leaks; deep also looks at memory and ordering; strict also fails the process";
     CLMUX_FAIL: "[driver:]function[@count]=error, such as clCreateBuffer@2=CL_OUT_OF_RESOURCES", "Make these calls fail without reaching the driver";
+    CLMUX_PROGRAMS: "a folder", "Write each program's source, options and build logs here, and build the edited ones";
+    CLMUX_BUILD_OPTIONS: "options for the OpenCL compiler", "Append these to every build";
     OCL_ICD_VENDORS: "folders, .icd files or libraries, joined by :", "Use these in place of all default folders";
     OPENCL_VENDOR_PATH: "folders, joined by :", "Use these in place of the system's folders";
     OCL_ICD_FILENAMES: "libraries, joined by :", "Load these drivers too, and list them first";

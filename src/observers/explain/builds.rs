@@ -1,5 +1,6 @@
 //! The log of a build that has failed.
 
+use super::citations;
 use crate::api::{Arguments, Function, Param, constants::*, query};
 use crate::observe::live::Live;
 use crate::observe::{Call, Event, model, publish};
@@ -53,6 +54,10 @@ pub fn show_logs(call: &Call) -> Option<()> {
                     .map(|device| ("device", Field::Object(device.name()))),
             );
             publish(call.platform(), &Event::Note(Note { title: "build log", fields, text: Some(log) }));
+            let cited = citations::lines(log, &program.text(CL_PROGRAM_SOURCE).unwrap_or_default());
+            if !cited.is_empty() {
+                publish(call.platform(), &Event::Note(Note::new("cited source", cited.as_bytes())));
+            }
             known.with(|entry| entry.attachment::<LogShown>().is_none().then(|| entry.attach(LogShown)));
         }
     }

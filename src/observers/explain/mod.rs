@@ -5,9 +5,10 @@
 //! | `rules` | The specification's error lists, a file for each area |
 //! | `failure`, `words` | What a rule may find out, and how it says so |
 //! | `suspects` | The launches that may be behind a late error or a crash |
-//! | `builds` | The log of a build that has failed |
+//! | `builds`, `citations` | The log of a build that has failed, and the lines that it cites |
 
 mod builds;
+mod citations;
 mod failure;
 mod rules;
 mod suspects;

@@ -12,6 +12,7 @@ pub mod library;
 pub mod mapping;
 pub mod memory;
 pub mod output;
+pub mod private;
 pub mod sanitizer;
 pub mod search;
 pub mod signals;

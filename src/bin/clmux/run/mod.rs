@@ -5,6 +5,7 @@ mod inherited;
 pub mod parent;
 mod reach;
 mod strict;
+mod symbols;
 pub mod values;
 
 pub use first_call::{FirstCall, first_call};
@@ -97,6 +98,12 @@ pub struct Options {
     /// Make calls fail: [driver:]function[@count]=error [CLMUX_FAIL]
     #[arg(long, value_name = "RULES", value_parser = values::rules)]
     fail: Vec<String>,
+    /// Write each program's source, options and logs to this folder, and build the edited ones [CLMUX_PROGRAMS]
+    #[arg(long, value_name = "DIR", value_parser = PathBufValueParser::new().try_map(values::folder))]
+    programs: Option<PathBuf>,
+    /// Append these options to every build [CLMUX_BUILD_OPTIONS]
+    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
+    build_options: Option<OsString>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
@@ -157,12 +164,21 @@ pub fn main(options: Options) -> Result<ExitCode> {
         (&settings::CLMUX_LOG, options.log.map(OsString::from)),
         (&settings::CLMUX_CHECK, options.check.map(OsString::from)),
         (&settings::CLMUX_FAIL, joined(&options.fail)),
+        (&settings::CLMUX_PROGRAMS, options.programs.map(OsString::from)),
+        (&settings::CLMUX_BUILD_OPTIONS, options.build_options),
     ]);
     effective(&settings::CLMUX_FAIL, &flags, values::rules)?;
     let is_strict = values::has(&effective(&settings::CLMUX_CHECK, &flags, values::checks)?, "strict");
+    let names_callers = [&settings::CLMUX_TRACE, &settings::CLMUX_CHECK]
+        .iter()
+        .any(|setting| setting.raw().is_some() || flags.iter().any(|(name, _)| *name == setting.name));
 
     let (mut command, bypass) = prepare(&options.command, &options.view)?;
     command.envs(flags);
+    if names_callers {
+        // SAFETY: `clmux run` starts no thread.
+        command.envs(unsafe { symbols::start() }.map(|socket| (clmux_audit::protocol::SYMBOLS, socket)));
+    }
     if is_strict
         && let Some(status) = strict::supervise(&mut command, bypass.map(|line| line + "\n").as_deref())?
     {

@@ -13,7 +13,7 @@ use std::process::ExitStatus;
 use std::ptr::null_mut;
 
 /// One signal, or all of them.
-fn signals(only: Option<i32>) -> libc::sigset_t {
+pub fn signals(only: Option<i32>) -> libc::sigset_t {
     // SAFETY: a zeroed set is an empty one.
     unsafe {
         let mut set = std::mem::zeroed();
@@ -45,7 +45,7 @@ unsafe fn fork() -> Result<i32> {
 ///
 /// # Safety
 /// Nothing will use or close any other descriptor.
-unsafe fn close_all_but(kept: &[i32]) {
+pub unsafe fn close_all_but(kept: &[i32]) {
     let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     // SAFETY: the caller's promise.

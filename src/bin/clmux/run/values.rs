@@ -71,3 +71,10 @@ pub fn output(path: PathBuf) -> Result<PathBuf, String> {
         _ => Ok(settings::absolute_pattern(path)),
     }
 }
+
+pub fn folder(path: PathBuf) -> Result<PathBuf, String> {
+    if path.exists() && !path.is_dir() {
+        return Err("it is not a folder".into());
+    }
+    std::path::absolute(path).map_err(|error| error.to_string())
+}
