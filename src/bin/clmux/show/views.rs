@@ -145,6 +145,9 @@ impl Viewer<'_> {
     }
 
     fn note(&mut self, entry: &Entry, note: &Note) -> Result<()> {
+        if self.views.has_summary && note.title == Note::WHY {
+            self.summaries.entry(entry.process).or_default().count_reason(note);
+        }
         if self.views.records.is_none() {
             return Ok(());
         }
