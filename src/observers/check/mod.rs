@@ -13,8 +13,8 @@ mod memory;
 mod ordering;
 pub mod report;
 
-pub use memory::Memory;
 pub use handles::examine;
+pub use memory::Memory;
 pub use ordering::Ordering;
 pub use report::note_fault;
 
