@@ -8,14 +8,14 @@ use crate::api::{EXPORTS, Function};
 use std::sync::atomic::AtomicPtr;
 
 /// The directive that gives an export its version. `build.rs` declares the versions.
-#[cfg(not(test))]
+#[cfg(all(elf, not(test)))]
 macro_rules! symbol_version {
     ($name:ident $version:literal) => {
         concat!(".symver ", stringify!($name), ", ", stringify!($name), "@@@OPENCL_", $version)
     };
 }
 
-#[cfg(test)]
+#[cfg(not(all(elf, not(test))))]
 macro_rules! symbol_version {
     ($name:ident $version:literal) => {
         ""

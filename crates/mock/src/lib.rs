@@ -81,12 +81,13 @@ pub unsafe extern "system" fn clFlush(queue: usize) -> usize {
 /// Exported, because ocl-icd insists on it.
 #[unsafe(no_mangle)]
 pub unsafe extern "system" fn clGetPlatformInfo(
-    platform: u64,
-    name: u64,
-    size: u64,
-    value: u64,
-    size_ret: u64,
+    platform: usize,
+    name: usize,
+    size: usize,
+    value: usize,
+    size_ret: usize,
 ) -> usize {
+    let args = [platform, name, size, value, size_ret].map(|word| word as u64);
     // SAFETY: the caller's promise about its arguments.
-    unsafe { entries::call(Function::clGetPlatformInfo, &[platform, name, size, value, size_ret]) }
+    unsafe { entries::call(Function::clGetPlatformInfo, &args) }
 }

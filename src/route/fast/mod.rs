@@ -5,16 +5,17 @@
 
 pub mod cache;
 
-#[cfg(all(target_arch = "x86_64", target_pointer_width = "64", not(feature = "portable")))]
+#[cfg(all(target_arch = "x86_64", target_pointer_width = "64", elf, not(feature = "portable")))]
 #[macro_use]
 mod x86_64;
 
-#[cfg(all(target_arch = "aarch64", not(feature = "portable")))]
+#[cfg(all(target_arch = "aarch64", elf, not(feature = "portable")))]
 #[macro_use]
 pub mod aarch64;
 
 #[cfg(any(
     feature = "portable",
+    not(elf),
     not(any(all(target_arch = "x86_64", target_pointer_width = "64"), target_arch = "aarch64"))
 ))]
 #[macro_use]

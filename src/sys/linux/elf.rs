@@ -12,8 +12,8 @@ use libc::{Elf32_Ehdr as Header, Elf32_Phdr as Segment};
 use libc::{Elf64_Ehdr as Header, Elf64_Phdr as Segment};
 
 unsafe extern "C" {
-    /// This library's own header, which the linker defines.
-    pub(super) safe static __ehdr_start: Header;
+    /// The header of the file that has this code, which the linker defines.
+    safe static __ehdr_start: Header;
 }
 
 /// # Safety

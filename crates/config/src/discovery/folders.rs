@@ -11,6 +11,18 @@ use std::path::{Path, PathBuf};
 const SYSTEM_VENDORS: Option<&str> = option_env!("CLMUX_SYSTEM_VENDORS");
 const SYSTEM_LAYERS: Option<&str> = option_env!("CLMUX_SYSTEM_LAYERS");
 
+/// Where this system has its drivers and its layers.
+const USUAL: (&str, &str) = if cfg!(target_os = "android") {
+    ("/system/vendor/Khronos/OpenCL/vendors", "/system/vendor/Khronos/OpenCL/layers")
+} else if cfg!(target_os = "freebsd") {
+    ("/usr/local/etc/OpenCL/vendors", "/usr/local/etc/OpenCL/layers")
+} else if cfg!(target_os = "macos") {
+    ("/etc/OpenCL/vendors", "/etc/OpenCL/layers")
+} else {
+    // The standard folder, openSUSE's and NixOS's.
+    ("/etc/OpenCL/vendors:/usr/share/OpenCL/vendors:/run/opengl-driver/etc/OpenCL/vendors", "/etc/OpenCL/layers")
+};
+
 fn from_setting(setting: &settings::Setting, built_in: &str) -> Vec<PathBuf> {
     match setting.paths() {
         Some(paths) => paths.into_iter().map(PathBuf::from).collect(),
@@ -23,10 +35,7 @@ fn from_setting(setting: &settings::Setting, built_in: &str) -> Vec<PathBuf> {
 }
 
 pub fn system_vendors() -> Vec<PathBuf> {
-    // The standard folder, openSUSE's and NixOS's.
-    const DEFAULT: &str =
-        "/etc/OpenCL/vendors:/usr/share/OpenCL/vendors:/run/opengl-driver/etc/OpenCL/vendors";
-    from_setting(&settings::OPENCL_VENDOR_PATH, SYSTEM_VENDORS.unwrap_or(DEFAULT))
+    from_setting(&settings::OPENCL_VENDOR_PATH, SYSTEM_VENDORS.unwrap_or(USUAL.0))
 }
 
 /// The folder of the prefix that the library is installed in. A privileged process has none.
@@ -41,7 +50,7 @@ pub fn linked_folders(folder: &Path) -> Vec<PathBuf> {
 }
 
 pub fn layers() -> Vec<PathBuf> {
-    from_setting(&settings::OPENCL_LAYER_PATH, SYSTEM_LAYERS.unwrap_or("/etc/OpenCL/layers"))
+    from_setting(&settings::OPENCL_LAYER_PATH, SYSTEM_LAYERS.unwrap_or(USUAL.1))
 }
 
 /// The per-user folder. A privileged process has none.

@@ -18,14 +18,12 @@ const PATIENCE_MS: i32 = 5000;
 static HAD_STDERR: AtomicBool = AtomicBool::new(true);
 
 /// If descriptor 2 is closed at the start, the next file that the program opens becomes descriptor 2.
-extern "C" fn note_stderr() {
+fn note_stderr() {
     // SAFETY: this only asks whether the descriptor is open.
     HAD_STDERR.store(unsafe { libc::fcntl(libc::STDERR_FILENO, libc::F_GETFD) } >= 0, Relaxed);
 }
 
-#[used]
-#[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = note_stderr;
+constructor!(note_stderr);
 
 pub fn stderr() -> Option<RawFd> {
     HAD_STDERR.load(Relaxed).then_some(libc::STDERR_FILENO)
@@ -54,7 +52,15 @@ pub fn without_signals<T>(write: impl FnOnce() -> Result<T>) -> Result<T> {
     unsafe {
         if let Some(signal) = raised {
             let _cancel = super::Uncancellable::new();
+            #[cfg(not(target_vendor = "apple"))]
             libc::sigtimedwait(&set_of(&[signal]), std::ptr::null_mut(), &std::mem::zeroed());
+            #[cfg(target_vendor = "apple")]
+            {
+                let mut pending = set_of(&[]);
+                if libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal) == 1 {
+                    libc::sigwait(&set_of(&[signal]), &mut 0);
+                }
+            }
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
     }
@@ -64,8 +70,7 @@ pub fn without_signals<T>(write: impl FnOnce() -> Result<T>) -> Result<T> {
 /// Writes all of `bytes`. It is safe in a signal handler, and may raise what `without_signals` blocks.
 pub fn write_all(fd: RawFd, mut bytes: &[u8]) -> Result<()> {
     while !bytes.is_empty() {
-        // SAFETY: the buffer is valid. Unlike `write`, `syscall` is not a cancellation point.
-        let written = unsafe { libc::syscall(libc::SYS_write, fd, bytes.as_ptr(), bytes.len()) };
+        let written = super::kernel::write(fd, bytes);
         if written > 0 {
             bytes = &bytes[written as usize..];
             continue;

@@ -3,10 +3,6 @@
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
-unsafe extern "C" {
-    fn on_exit(handler: extern "C" fn(i32, *mut c_void), argument: *mut c_void) -> i32;
-}
-
 static WITH_LIBRARIES: OnceLock<fn()> = OnceLock::new();
 static LAST: OnceLock<fn(i32)> = OnceLock::new();
 
@@ -31,13 +27,15 @@ pub fn with_libraries(work: fn()) {
 }
 
 /// Runs `work`, with the exit status, after every exit handler and every library's destructor.
+///
+/// Only glibc has such a moment. Elsewhere it runs with this library's destructor, and the status is given as 0.
 pub fn last(work: fn(i32)) {
     let _ = LAST.set(work);
 }
 
 extern "C" fn run_last(status: i32, _: *mut c_void) {
     let _cancel = super::Uncancellable::new();
-    super::catch_panic(|| LAST.get().map(|work| work(status)));
+    crate::sys::catch_panic(|| LAST.get().map(|work| work(status)));
 }
 
 /// The library is linked with `-z nodelete`, so this runs only at exit, never at `dlclose`.
@@ -45,13 +43,16 @@ extern "C" fn destructor() {
     if let Some(work) = WITH_LIBRARIES.get() {
         work();
     }
-    // Library destructors run inside the last exit handler. One that is added now runs after them all.
-    // SAFETY: `run_last` stays mapped, and takes no argument.
-    if LAST.get().is_some() && unsafe { on_exit(run_last, std::ptr::null_mut()) } != 0 {
+    if LAST.get().is_some() && !super::runtime::after_destructors(run_last) {
         run_last(0, std::ptr::null_mut());
     }
 }
 
+#[cfg(elf)]
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCTOR: extern "C" fn() = destructor;
+
+// Mach-O has no destructors of its own. They are exit handlers, which a constructor adds.
+#[cfg(not(elf))]
+constructor!(|| early(destructor));

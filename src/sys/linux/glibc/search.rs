@@ -1,9 +1,9 @@
-//! Finds the file that a library's name means, as the dynamic linker would, without loading it.
+//! Where glibc looks for a library.
 
-use super::{elf, library::Library};
+use crate::sys::library::Library;
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// The folder of libc, with which the dynamic linker's built-in list starts.
 fn system_folder() -> Option<PathBuf> {
@@ -20,7 +20,7 @@ pub fn folders(asker: Library) -> (Vec<PathBuf>, Vec<PathBuf>) {
 }
 
 /// The paths that the linker's cache has for `name`, in its order.
-fn cached(name: &OsStr) -> Option<Vec<PathBuf>> {
+pub fn cached(name: &OsStr) -> Option<Vec<PathBuf>> {
     const MAGIC: &[u8] = b"glibc-ld.so.cache1.1";
     const HEADER: usize = 48;
     const ENTRY: usize = 24;
@@ -37,29 +37,10 @@ fn cached(name: &OsStr) -> Option<Vec<PathBuf>> {
     )
 }
 
-fn with_lib_expanded(path: &OsStr) -> Option<PathBuf> {
+pub fn with_lib_expanded(path: &OsStr) -> Option<PathBuf> {
     let path = path.to_str().filter(|path| path.contains('$'))?;
     let system = system_folder()?;
     let lib = system.strip_prefix("/usr").or(system.strip_prefix("/")).ok()?.to_str()?;
     Some(path.replace("${LIB}", lib).replace("$LIB", lib).into())
 }
 
-/// The files that `name` could mean if `asker` opened it. The linker takes the first.
-pub fn find(name: &OsStr, asker: Library) -> Vec<PathBuf> {
-    if name.as_bytes().contains(&b'/') {
-        return Vec::from_iter(
-            Some(with_lib_expanded(name).unwrap_or(name.into())).filter(|path| path.exists()),
-        );
-    }
-    let (before, after) = folders(asker);
-    let within = |folders: Vec<PathBuf>| folders.into_iter().map(|folder| folder.join(name));
-    let paths = within(before).chain(cached(name).unwrap_or_default()).chain(within(after));
-    paths.filter(|path| !name.is_empty() && path.exists() && !elf::is_foreign(path)).collect()
-}
-
-/// The prefix that a library is installed in: `/opt/x` for `/opt/x/lib64` and `/opt/x/lib/x86_64-linux-gnu`.
-pub fn prefix_of(library: &Path) -> Option<PathBuf> {
-    let folder = library.parent()?.canonicalize().ok()?;
-    let is_lib = |folder: &&Path| ["lib", "lib64", "lib32"].iter().any(|lib| folder.ends_with(lib));
-    Some(folder.ancestors().take(2).find(is_lib)?.parent()?.into())
-}

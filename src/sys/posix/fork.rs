@@ -3,7 +3,7 @@
 //! The program's own fork handlers may run before ours and call OpenCL, so the kernel is asked to wipe a page in the
 //! child. Our handler is for a kernel or an emulator that does not.
 
-use super::memory::{PAGE, new_pages};
+use crate::sys::memory::{PAGE, new_pages};
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
 
 static UNWATCHED: AtomicU32 = AtomicU32::new(1);
@@ -58,7 +58,7 @@ pub fn watch() {
     unsafe {
         let page = new_pages(PAGE);
         if !page.is_null() {
-            libc::madvise(page.cast(), PAGE, libc::MADV_WIPEONFORK);
+            super::kernel::wipe_on_fork(page, PAGE);
             page.cast::<u32>().write(FIRST);
             MARK.store(page.cast(), Relaxed);
         }

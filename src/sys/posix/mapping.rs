@@ -1,6 +1,7 @@
 //! A part of a file mapped for writing. What is copied into it is in the file at once, whatever becomes
 //! of the process.
 
+pub use super::kernel::is_coherent;
 use crate::sys::published::Chain;
 use clmux_os::{About, Identity};
 use std::fs::File;
@@ -8,6 +9,12 @@ use std::io::{Error, ErrorKind, IoSlice, Result};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
+
+// On a 32-bit glibc or Android, the plain names take short offsets.
+#[cfg(not(any(target_env = "gnu", target_os = "android")))]
+use libc::{mmap, pwritev};
+#[cfg(any(target_env = "gnu", target_os = "android"))]
+use libc::{mmap64 as mmap, pwritev64 as pwritev};
 
 /// Where a mapping is, for the signal handler. One that is not in use has no length.
 #[derive(Default)]
@@ -34,42 +41,21 @@ pub struct Mapping {
     witness: Option<Pages>,
 }
 
-const EXT: u32 = 0xef53;
-
-fn file_system(file: &File) -> Option<u32> {
-    // SAFETY: the zeroed description is only integers, and is writable.
-    unsafe {
-        let mut system: libc::statfs = std::mem::zeroed();
-        (libc::fstatfs(file.as_raw_fd(), &mut system) == 0).then_some(system.f_type as u32)
-    }
-}
-
-/// Whether the file is on a local file system, where all processes see one copy of a page.
-pub fn is_coherent(file: &File) -> bool {
-    const XFS: u32 = 0x5846_5342;
-    const BTRFS: u32 = 0x9123_683e;
-    const TMPFS: u32 = 0x0102_1994;
-    const OVERLAY: u32 = 0x794c_7630;
-    const F2FS: u32 = 0xf2f5_2010;
-    const ZFS: u32 = 0x2fc1_2fc1;
-    file_system(file).is_some_and(|system| [EXT, XFS, BTRFS, TMPFS, OVERLAY, F2FS, ZFS].contains(&system))
-}
-
 /// Runs `work` while no other process that asks the same may.
 pub fn exclusively<T>(file: &File, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let set = |kind: i32| {
+    let set = |kind| {
         // SAFETY: the zeroed request is only integers, and covers the whole file.
         unsafe {
-            let request = libc::flock { l_type: kind as _, ..std::mem::zeroed() };
+            let request = libc::flock { l_type: kind, ..std::mem::zeroed() };
             while libc::fcntl(file.as_raw_fd(), libc::F_SETLKW, &request) != 0
-                && *libc::__errno_location() == libc::EINTR
+                && *super::errno() == libc::EINTR
             {}
         }
     };
     // Unlike `flock`, this lock tells a parent from its child although they share the descriptor.
-    set(libc::F_WRLCK);
+    set(libc::F_WRLCK as _);
     let result = work();
-    set(libc::F_UNLCK);
+    set(libc::F_UNLCK as _);
     result
 }
 
@@ -84,7 +70,7 @@ pub fn write_blanks(file: &File, mut offset: u64, before: &[u8], count: usize, a
     while !parts.is_empty() {
         // SAFETY: an `IoSlice` has the layout of an `iovec`, and each is valid.
         let written = unsafe {
-            libc::pwritev64(
+            pwritev(
                 file.as_raw_fd(),
                 parts.as_ptr().cast(),
                 parts.len().min(MAX_PARTS) as i32,
@@ -134,7 +120,7 @@ impl Pages {
         let (length, protection) = ((range.end - range.start) as usize, libc::PROT_READ | libc::PROT_WRITE);
         // SAFETY: this makes a new mapping.
         let address = unsafe {
-            libc::mmap64(
+            mmap(
                 std::ptr::null_mut(),
                 length,
                 protection,
@@ -200,14 +186,9 @@ impl Mapping {
         self.witness.as_ref().is_some_and(is_gone) || self.pages.0.was_cut.load(Relaxed)
     }
 
-    /// Sets disk space aside for all of it. ext4 otherwise does that block by block, for a seventh of a record's time.
-    /// The file's size stays, and truncating it gives the space back.
+    /// Sets disk space aside for all of it, where that makes writing quicker. The file's size stays.
     pub fn set_space_aside(&self, file: &File) {
-        if file_system(file) == Some(EXT) {
-            let (start, length) = (self.range.start as i64, (self.range.end - self.range.start) as i64);
-            // SAFETY: only numbers are passed. If it fails, the blocks come as they are written.
-            unsafe { libc::fallocate64(file.as_raw_fd(), libc::FALLOC_FL_KEEP_SIZE, start, length) };
-        }
+        super::kernel::set_space_aside(file, &self.range);
     }
 
     pub fn is_of(&self, about: &About) -> bool {

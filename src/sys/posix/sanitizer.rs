@@ -8,7 +8,7 @@ static ACQUIRE: AtomicUsize = AtomicUsize::new(0);
 static RELEASE: AtomicUsize = AtomicUsize::new(0);
 
 /// Looks for the sanitizer. This runs as a constructor, where `dlsym` cannot deadlock.
-extern "C" fn detect() {
+fn detect() {
     if let (Some(acquire), Some(release)) =
         (super::library::global_symbol("__tsan_acquire"), super::library::global_symbol("__tsan_release"))
     {
@@ -17,9 +17,7 @@ extern "C" fn detect() {
     }
 }
 
-#[used]
-#[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = detect;
+constructor!(detect);
 
 #[inline]
 fn tell<T>(hook: &AtomicUsize, about: &T) {

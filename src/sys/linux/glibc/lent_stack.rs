@@ -1,5 +1,6 @@
-//! Lends start-up a stack where the calling thread has little. Opening a driver alone can take 16 KiB.
+//! Lends start-up and signal handlers a stack where the calling thread has little. Opening a driver alone can take 16 KiB.
 
+use crate::sys;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
@@ -11,7 +12,7 @@ const GUARD: usize = 64 << 10;
 unsafe extern "C" {
     fn getcontext(context: *mut libc::ucontext_t) -> i32;
     // Unlike other C libraries, glibc passes on a whole word for each argument.
-    fn makecontext(context: *mut libc::ucontext_t, entry: extern "C" fn(*const fn()), count: i32, ...);
+    fn makecontext(context: *mut libc::ucontext_t, entry: extern "C" fn(*const &dyn Fn()), count: i32, ...);
     fn swapcontext(from: *mut libc::ucontext_t, to: *const libc::ucontext_t) -> i32;
 }
 
@@ -20,7 +21,7 @@ fn is_short() -> bool {
     let (mut attributes, mut low, mut size) = (MaybeUninit::uninit(), std::ptr::null_mut::<c_void>(), 0);
     // SAFETY: the attributes are read and destroyed only once they have been filled in.
     unsafe {
-        if super::thread_id() == super::process_id()
+        if sys::thread_id() == sys::process_id()
             || libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) != 0
         {
             return false;
@@ -31,13 +32,14 @@ fn is_short() -> bool {
     (&raw const size as usize).wrapping_sub(low as usize) < ENOUGH
 }
 
-/// Says whether it could.
-fn run_on_another(work: fn()) -> bool {
-    extern "C" fn entry(work: *const fn()) {
+/// Runs `work` on a new stack, and says whether it could. Safe in a signal handler.
+pub fn run_on_another(work: &dyn Fn()) -> bool {
+    extern "C" fn entry(work: *const &dyn Fn()) {
         // SAFETY: this is the caller's argument, and the caller is waiting.
-        super::catch_panic(unsafe { *work });
+        sys::catch_panic(unsafe { *work });
     }
-    let mut contexts = Box::<[libc::ucontext_t; 2]>::new_uninit();
+    // Two contexts lie above the stack. `libc`'s type is shorter than glibc's on some processors.
+    const CONTEXT: usize = 16 << 10;
     // SAFETY: the stack is a new mapping, which outlives its use. glibc fills in both contexts, and when `entry`
     // returns it goes on from `swapcontext`.
     unsafe {
@@ -47,11 +49,10 @@ fn run_on_another(work: fn()) -> bool {
             return false;
         }
         libc::mprotect(stack, GUARD, libc::PROT_NONE);
-        let here = contexts.as_mut_ptr().cast::<libc::ucontext_t>();
-        let there = here.add(1);
-        here.write_bytes(0, 2);
+        let room = SIZE - 2 * CONTEXT;
+        let [here, there] = [room, room + CONTEXT].map(|at| stack.byte_add(at).cast::<libc::ucontext_t>());
         getcontext(there);
-        ((*there).uc_stack.ss_sp, (*there).uc_stack.ss_size, (*there).uc_link) = (stack, SIZE, here);
+        ((*there).uc_stack.ss_sp, (*there).uc_stack.ss_size, (*there).uc_link) = (stack, room, here);
         makecontext(there, entry, 1, &raw const work);
         let has_run = swapcontext(here, there) == 0;
         libc::munmap(stack, SIZE);
@@ -61,7 +62,7 @@ fn run_on_another(work: fn()) -> bool {
 
 /// Runs `work` with room to spare, and contains a panic in it.
 pub fn with_room(work: fn()) {
-    if !(is_short() && run_on_another(work)) {
-        super::catch_panic(work);
+    if !(is_short() && run_on_another(&work)) {
+        sys::catch_panic(work);
     }
 }

@@ -1,6 +1,6 @@
 //! Files that only their user may read, in a folder that other processes of a run write to as well.
 
-use super::{Uncancellable, output::without_signals, process_id, thread_id, user_id};
+use crate::sys::{Uncancellable, output::without_signals, process_id, thread_id, user_id};
 use std::fs::{self, DirBuilder, File};
 use std::io::{Error, ErrorKind, Read, Result, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};

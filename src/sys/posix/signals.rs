@@ -35,14 +35,14 @@ extern "C-unwind" fn handle<const WHICH: usize>(
     // SAFETY: `errno` is this thread's. The kernel passes `info`; a program that chains to us may pass
     // anything there, so it is read with care. The displaced handler gets the arguments it asked for.
     unsafe {
-        let errno = *libc::__errno_location();
-        let has_address = signal == libc::SIGBUS && super::memory::read_word(info as usize).is_some();
+        let errno = *super::errno();
+        let has_address = signal == libc::SIGBUS && crate::sys::memory::read_word(info as usize).is_some();
         let address = if has_address { (*info).si_addr() as usize } else { 0 };
         let is_cured = has_address && super::mapping::cure(address);
         if let Some(hook) = HOOK.get().filter(|_| !is_cured) {
             on_large_stack(&|| hook(CRASHES.contains(&signal), action.sa_sigaction == libc::SIG_DFL));
         }
-        *libc::__errno_location() = errno;
+        *super::errno() = errno;
         if is_cured {
             return;
         }
@@ -62,37 +62,15 @@ extern "C-unwind" fn handle<const WHICH: usize>(
 
 /// A handler may run on a signal stack of a few KiB, which has no room for the hook.
 fn on_large_stack(work: &dyn Fn()) {
-    #[repr(C)]
-    struct Room<'a> {
-        contexts: [libc::ucontext_t; 2],
-        work: &'a dyn Fn(),
-        stack: [u8; 256 << 10],
-    }
-    /// `makecontext` passes only `int`s.
-    extern "C" fn run(high: u32, low: u32) {
-        // SAFETY: these are the halves of the room's address.
-        unsafe { ((*((u64::from(high) << 32 | u64::from(low)) as *const Room)).work)() }
-    }
-    // SAFETY: the room is a new mapping, which outlives the work. The hook catches its own panics.
-    unsafe {
+    const ENOUGH: usize = 64 << 10;
+    // SAFETY: the zeroed description is valid, and this call only fills it in.
+    let current = unsafe {
         let mut current: libc::stack_t = std::mem::zeroed();
         libc::sigaltstack(std::ptr::null(), &mut current);
-        if current.ss_flags & libc::SS_ONSTACK == 0 {
-            return work();
-        }
-        let room = super::memory::new_pages(size_of::<Room>()).cast::<Room>();
-        if !room.is_null() {
-            let (outer, inner) = (&raw mut (*room).contexts[0], &raw mut (*room).contexts[1]);
-            (&raw mut (*room).work).write(work);
-            libc::getcontext(inner);
-            (*inner).uc_stack =
-                libc::stack_t { ss_sp: (&raw mut (*room).stack).cast(), ss_flags: 0, ss_size: 256 << 10 };
-            (*inner).uc_link = outer;
-            let entry = std::mem::transmute::<extern "C" fn(u32, u32), extern "C" fn()>(run);
-            libc::makecontext(inner, entry, 2, (room as u64 >> 32) as u32, room as u64 as u32);
-            libc::swapcontext(outer, inner);
-            libc::munmap(room.cast(), size_of::<Room>());
-        }
+        current
+    };
+    if current.ss_flags & libc::SS_ONSTACK == 0 || (!super::lent_stack::run_on_another(work) && current.ss_size >= ENOUGH) {
+        work();
     }
 }
 

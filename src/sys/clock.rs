@@ -1,5 +1,6 @@
-//! `CLOCK_MONOTONIC`, read through the processor's counter where the kernel itself trusts that.
+//! The system's monotonic clock in nanoseconds, read through the processor's counter where the kernel itself trusts that.
 
+pub use super::os::clock::*;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -11,13 +12,6 @@ struct Reading {
 }
 
 static IS_COUNTER_USED: AtomicBool = AtomicBool::new(false);
-
-pub fn monotonic() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the time is writable.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
 
 #[inline(always)]
 fn ticks() -> u64 {
@@ -36,8 +30,7 @@ fn read() -> Option<Reading> {
 
 /// Decides whether the counter is used.
 pub fn start() {
-    let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-    IS_COUNTER_USED.store(cfg!(target_arch = "x86_64") && source.is_ok_and(|name| name == b"tsc\n"), Relaxed);
+    IS_COUNTER_USED.store(cfg!(target_arch = "x86_64") && is_counter_steady(), Relaxed);
 }
 
 /// One thread's view. It goes back to the real clock about every millisecond, and measures the counter's rate between

@@ -1,6 +1,6 @@
 //! The library's end of `clmux run`: what the audit module knows about the loader that it has displaced.
 
-use super::library::{Isolation, Library};
+use crate::sys::library::Library;
 use clmux_audit::protocol::{GREETING, Shared};
 use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
@@ -14,10 +14,10 @@ impl Audit {
     pub fn greet() -> Option<Self> {
         let answer = AtomicPtr::<Shared>::default();
         let name = CString::new(format!("{GREETING}{}", answer.as_ptr().expose_provenance())).ok()?;
-        let _ = Library::open_with(&name, Isolation::None, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        let _ = Library::open_with(&name, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
         // SAFETY: the module stores the address of a static, and is never unloaded.
         let shared = unsafe { answer.load(Relaxed).as_ref() }?;
-        shared.starter.store(super::thread_id(), Relaxed);
+        shared.starter.store(crate::sys::thread_id(), Relaxed);
         Some(Self(shared))
     }
 

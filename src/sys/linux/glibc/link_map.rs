@@ -1,28 +1,9 @@
-//! Opens libraries. None is ever closed: its threads, handlers and objects may outlive any use we know of.
+//! What glibc knows of a library, and the two ways in which it can isolate one.
 
-use super::{elf, search};
-use crate::sys::published::Chain;
-use libloading::os::unix::{self as dl, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
+use crate::sys::library::{Isolation, Library};
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
-use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-
-/// How a library is kept apart from the rest of the process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Isolation {
-    None,
-    /// It prefers its own symbols, and those of its dependencies, to the program's.
-    Deep,
-    /// It gets its own copy of every dependency.
-    Namespace,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Library {
-    /// In glibc, this is also the address of its link map.
-    handle: usize,
-}
 
 /// The public start of glibc's `struct link_map`.
 #[repr(C)]
@@ -56,22 +37,6 @@ fn last_error() -> Vec<u8> {
     }
 }
 
-fn look_up(library: &dl::Library, name: &str) -> Option<usize> {
-    // SAFETY: the symbol is only taken as an address.
-    let symbol = unsafe { library.get::<*mut c_void>(name) }.ok()?;
-    Some(symbol.into_raw() as usize).filter(|address| *address != 0)
-}
-
-/// What would make `dlopen` hang or crash on this name.
-fn hazard(name: &OsStr) -> Option<Vec<u8>> {
-    let path = search::find(name, Library::own()?).into_iter().next()?;
-    let reason = match path.is_file() {
-        true => elf::is_cut_short(&path).then_some("the file is cut short")?,
-        false => "not a regular file",
-    };
-    Some([path.as_os_str().as_bytes(), b": ", reason.as_bytes()].concat())
-}
-
 /// Under `clmux run`, the path by which the program asked for its loader is one of this library's own names. So
 /// the file that is really there is opened by another spelling.
 fn unambiguous(name: &OsStr) -> PathBuf {
@@ -80,58 +45,19 @@ fn unambiguous(name: &OsStr) -> PathBuf {
     file.filter(|file| *file != name).map_or(path.into(), |file| path.with_file_name(".").join(file))
 }
 
-/// What `name` means to a library that does not bind its own symbols first.
-pub fn global_symbol(name: &str) -> Option<usize> {
-    look_up(&dl::Library::this(), name)
-}
-
-static OPENED: Chain<PathBuf> = Chain::new();
-
-/// Whether this is the file of a library that we have opened for ourselves.
-pub fn is_opened_by_us(file: &[u8]) -> bool {
-    OPENED.iter().any(|path| path.canonicalize().is_ok_and(|real| real.as_os_str().as_bytes() == file))
-}
-
 impl Library {
-    pub(super) fn open_with(name: &CStr, isolation: Isolation, binding: i32) -> Result<Self, Vec<u8>> {
-        let flags = binding | RTLD_LOCAL | if isolation == Isolation::Deep { libc::RTLD_DEEPBIND } else { 0 };
-        if isolation == Isolation::Namespace {
-            // SAFETY: as below; `libloading` has no form of this call.
-            let handle = unsafe { libc::dlmopen(libc::LM_ID_NEWLM, name.as_ptr(), flags) } as usize;
-            return if handle == 0 { Err(last_error()) } else { Ok(Self { handle }) };
+    pub(in crate::sys) fn open_isolated(name: &CStr, isolation: Isolation, flags: i32) -> Result<Self, Vec<u8>> {
+        let name = unambiguous(OsStr::from_bytes(name.to_bytes()));
+        let name = CString::new(name.as_os_str().as_bytes()).unwrap_or_default();
+        match isolation {
+            Isolation::None => Self::open_with(&name, flags),
+            Isolation::Deep => Self::open_with(&name, flags | libc::RTLD_DEEPBIND),
+            // SAFETY: as in `open_with`; `libloading` has no form of this call.
+            Isolation::Namespace => match unsafe { libc::dlmopen(libc::LM_ID_NEWLM, name.as_ptr(), flags) } as usize {
+                0 => Err(last_error()),
+                handle => Ok(Self { handle }),
+            },
         }
-        // SAFETY: this runs the library's constructors, which is what the user's manifest asks for.
-        match unsafe { dl::Library::open(Some(OsStr::from_bytes(name.to_bytes())), flags) } {
-            Ok(library) => Ok(Self { handle: library.into_raw() as usize }),
-            Err(error) => {
-                Err(std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string).into())
-            }
-        }
-    }
-
-    /// Opens a library, or gives the dynamic linker's message.
-    ///
-    /// Binding every symbol now keeps a library from picking up a later driver's copy of LLVM. One that
-    /// lacks a function it may never call still loads, as under ocl-icd, and the message comes with it.
-    pub fn open(name: &OsStr, isolation: Isolation) -> Result<(Self, Option<Vec<u8>>), Vec<u8>> {
-        hazard(name).map_or(Ok(()), Err)?;
-        let name =
-            &CString::new(unambiguous(name).as_os_str().as_bytes()).map_err(|error| error.to_string())?;
-        let opened = match Self::open_with(name, isolation, RTLD_NOW) {
-            Ok(library) => Ok((library, None)),
-            Err(strict) if String::from_utf8_lossy(&strict).contains("undefined symbol") => {
-                Self::open_with(name, isolation, RTLD_LAZY).map(|library| (library, Some(strict)))
-            }
-            Err(message) => Err(message),
-        };
-        opened.inspect(|(library, _)| _ = OPENED.push(library.path()))
-    }
-
-    /// The address of `name` in this library or its dependencies, unless that is our own export.
-    pub fn symbol(self, name: &str) -> Option<usize> {
-        // SAFETY: the handle came from `dlopen`, and `ManuallyDrop` keeps it open.
-        let library = ManuallyDrop::new(unsafe { dl::Library::from_raw(self.handle as *mut c_void) });
-        look_up(&library, name).filter(|address| !super::image::is_ours(*address))
     }
 
     /// # Safety

@@ -1,7 +1,7 @@
 //! Has another loader look for its drivers without letting it load one, and notes where it looks.
 
-use super::library::{Isolation, Library};
 use super::search;
+use crate::sys::library::{Isolation, Library};
 use crate::sys::published::Chain;
 use clmux_config::discovery::{folders, manifest};
 use clmux_config::settings;
