@@ -1,15 +1,20 @@
 //! The exports and the rows, against sources that do not share our table.
 
 use crate::support::*;
-use object::read::elf::{Dyn, ElfFile64, ProgramHeader, Sym};
+use object::read::elf::{Dyn, ElfFile, ProgramHeader, Sym};
 use object::{Endianness, elf};
 use std::collections::BTreeSet;
 use std::path::Path;
 
+#[cfg(target_pointer_width = "64")]
+type Header = elf::FileHeader64<Endianness>;
+#[cfg(target_pointer_width = "32")]
+type Header = elf::FileHeader32<Endianness>;
+
 /// Each defined symbol, as `name@@VERSION`.
 fn exports(path: &Path) -> BTreeSet<String> {
     let bytes = std::fs::read(path).unwrap();
-    let file = ElfFile64::<Endianness>::parse(&*bytes).unwrap();
+    let file = ElfFile::<Header>::parse(&*bytes).unwrap();
     let (endian, symbols) = (file.endian(), file.elf_dynamic_symbol_table());
     let versions = file.elf_section_table().versions(endian, &*bytes).unwrap().unwrap();
     let defined = symbols
@@ -73,15 +78,15 @@ fn slots_and_parameters_agree_with_opencl_sys() {
         S::sizes()
     }
     let size =
-        |param: &api::Parameter| if let api::Kind::Value(value) = param.kind { value.size() } else { 8 };
+        |param: &api::Parameter| if let api::Kind::Value(value) = param.kind { value.size() } else { WORD };
     macro_rules! compare {
         ($($name:ident $facts:tt $params:tt -> $result:expr;)*) => {$(
-            assert_eq!(Function::$name.slot() * 8, std::mem::offset_of!(cl_icd_dispatch, $name), stringify!($name));
+            assert_eq!(Function::$name.slot() * WORD, std::mem::offset_of!(cl_icd_dispatch, $name), stringify!($name));
             assert_eq!(Function::$name.row().params.iter().map(size).collect::<Vec<_>>(), sizes(|table| &table.$name), stringify!($name));
         )*};
     }
     exported!(compare);
-    assert_eq!(api::SLOTS * 8, size_of::<cl_icd_dispatch>());
+    assert_eq!(api::SLOTS * WORD, size_of::<cl_icd_dispatch>());
 }
 
 #[test]
@@ -101,7 +106,7 @@ fn struct_layouts_agree_with_opencl_sys() {
 #[test]
 fn the_library_is_a_hardened_guest() {
     let bytes = std::fs::read(library()).unwrap();
-    let file = ElfFile64::<Endianness>::parse(&*bytes).unwrap();
+    let file = ElfFile::<Header>::parse(&*bytes).unwrap();
     let endian = file.endian();
     let (dynamic, link) = file.elf_section_table().dynamic(endian, &*bytes).unwrap().unwrap();
     let strings = file.elf_section_table().strings(endian, &*bytes, link).unwrap();
@@ -131,7 +136,7 @@ fn the_library_is_a_hardened_guest() {
 #[test]
 fn the_library_is_under_three_megabytes() {
     let bytes = std::fs::read(library()).unwrap();
-    let file = ElfFile64::<Endianness>::parse(&*bytes).unwrap();
+    let file = ElfFile::<Header>::parse(&*bytes).unwrap();
     let endian = file.endian();
     // What is left after stripping is what gets loaded, and a page of headers.
     let loaded = file.elf_program_headers().iter().filter(|segment| segment.p_type(endian) == elf::PT_LOAD);

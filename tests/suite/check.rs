@@ -26,8 +26,8 @@ fn an_object_of_another_platform_is_refused_before_the_driver_sees_it() {
                 let [a, b] = Session::all()[..] else { panic!() };
                 let (own, foreign, sampler) =
                     (event_of(a), event_of(b), create!(clCreateSampler(b.context, 0, 0, 0)).unwrap());
-                assert_eq!(status!(clSetKernelArg(a.kernel, 0, 8, &b.buffer)), CL_INVALID_MEM_OBJECT);
-                assert_eq!(status!(clSetKernelArg(a.kernel, 0, 8, &sampler)), CL_INVALID_SAMPLER);
+                assert_eq!(status!(clSetKernelArg(a.kernel, 0, WORD, &b.buffer)), CL_INVALID_MEM_OBJECT);
+                assert_eq!(status!(clSetKernelArg(a.kernel, 0, WORD, &sampler)), CL_INVALID_SAMPLER);
                 assert_eq!(
                     status!(clEnqueueCopyBuffer(a.queue, a.buffer, b.buffer, 0, 0, 8, 0, 0, 0)),
                     CL_INVALID_CONTEXT
@@ -89,7 +89,7 @@ fn a_released_object_one_of_the_wrong_type_and_a_stray_pointer_are_refused() {
             (0..2).for_each(|_| must!(clReleaseMemObject(session.buffer)));
             must!(clReleaseEvent(event));
             assert_eq!(status!(clReleaseMemObject(session.buffer)), CL_INVALID_MEM_OBJECT);
-            assert_eq!(status!(clSetKernelArg(session.kernel, 0, 8, &session.buffer)), CL_INVALID_MEM_OBJECT);
+            assert_eq!(status!(clSetKernelArg(session.kernel, 0, WORD, &session.buffer)), CL_INVALID_MEM_OBJECT);
             assert_eq!(
                 status!(clEnqueueMarkerWithWaitList(session.queue, 1, &event, 0)),
                 CL_INVALID_EVENT_WAIT_LIST
@@ -121,7 +121,7 @@ fn a_correct_program_hears_nothing() {
     let outcome = machine.with("CLMUX_CHECK", "strict").run(|| {
         let [a, b] = Session::all()[..] else { panic!() };
         let scalar = create!(clCreateKernel(a.program, c"scalar")).unwrap();
-        [b.buffer, b.context, 12345].iter().for_each(|value| must!(clSetKernelArg(scalar, 0, 8, value)));
+        [b.buffer, b.context, 12345].iter().for_each(|value| must!(clSetKernelArg(scalar, 0, WORD, value)));
         must!(clReleaseKernel(scalar));
 
         let mut part = 0usize;
@@ -136,7 +136,7 @@ fn a_correct_program_hears_nothing() {
             Function::clCreateBufferWithPropertiesINTEL,
             &[a.context as u64, 0, 0, 8, 0, 0],
         );
-        must!(clSetKernelArg(a.kernel, 0, 8, &from_extension));
+        must!(clSetKernelArg(a.kernel, 0, WORD, &from_extension));
         must!(clReleaseMemObject(from_extension));
 
         must!(clRetainKernel(a.kernel));
@@ -247,8 +247,8 @@ fn every_pair_of_real_drivers_has_its_mix_up_refused_but_not_its_numbers() {
             must!(clBuildProgram(program, 0, 0, 0, 0, 0));
             let kernel = create!(clCreateKernel(program, c"number")).unwrap();
             for other in sessions.iter().filter(|other| other.platform != own.platform) {
-                assert_eq!(status!(clSetKernelArg(own.kernel, 0, 8, &other.buffer)), CL_INVALID_MEM_OBJECT);
-                must!(clSetKernelArg(kernel, 0, 8, &other.buffer));
+                assert_eq!(status!(clSetKernelArg(own.kernel, 0, WORD, &other.buffer)), CL_INVALID_MEM_OBJECT);
+                must!(clSetKernelArg(kernel, 0, WORD, &other.buffer));
             }
             own.compute();
         }

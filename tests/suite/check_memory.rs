@@ -41,7 +41,7 @@ fn unmap(session: Session, buffer: usize, address: usize) {
 fn a_launch_whose_argument_has_been_released_is_refused_until_it_is_set_again() {
     let program = |session: Session| {
         let buffer = create!(clCreateBuffer(session.context, 0, 256, 0)).unwrap();
-        must!(clSetKernelArg(session.kernel, 0, 8, &buffer));
+        must!(clSetKernelArg(session.kernel, 0, WORD, &buffer));
         assert_eq!((launch(session), status!(clFinish(session.queue))), (0, 0));
         must!(clReleaseMemObject(buffer));
         assert_eq!([launch(session), launch(session)], [CL_INVALID_KERNEL_ARGS; 2]);
@@ -57,7 +57,7 @@ fn a_number_that_equals_a_released_handle_is_no_argument_to_refuse() {
     let program = |session: Session| {
         let kernel = create!(clCreateKernel(session.program, c"scalar")).unwrap();
         let buffer = create!(clCreateBuffer(session.context, 0, 256, 0)).unwrap();
-        must!(clSetKernelArg(kernel, 0, 8, &buffer));
+        must!(clSetKernelArg(kernel, 0, WORD, &buffer));
         must!(clReleaseMemObject(buffer));
         assert_eq!(launch(Session { kernel, ..session }), 0);
         must!(clReleaseKernel(kernel));
@@ -74,7 +74,7 @@ fn another_contexts_object_is_a_finding_only_where_the_driver_takes_it() {
             status!(clEnqueueCopyBuffer(session.queue, session.buffer, other.buffer, 0, 0, 8, 0, 0, 0)),
             CL_INVALID_CONTEXT
         );
-        (0..3).for_each(|_| must!(clSetKernelArg(session.kernel, 0, 8, &other.buffer)));
+        (0..3).for_each(|_| must!(clSetKernelArg(session.kernel, 0, WORD, &other.buffer)));
         other.release();
     };
     let finding = &[
@@ -96,7 +96,7 @@ fn a_command_on_memory_that_is_mapped_for_writing_is_a_finding() {
             must!(clEnqueueReadBuffer(session.queue, session.buffer, 1, offset, 8, &mut 0u64, 0, 0, 0))
         };
         [0, 120, 124].into_iter().for_each(read);
-        must!(clSetKernelArg(session.kernel, 0, 8, &part));
+        must!(clSetKernelArg(session.kernel, 0, WORD, &part));
         assert_eq!(launch(session), 0);
         session.launch();
         unmap(session, part, address);

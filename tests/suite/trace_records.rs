@@ -43,7 +43,7 @@ fn a_line_has_the_driver_the_function_every_argument_and_the_result() {
     let wanted = [
         "a clCreateBuffer(context=context#1, flags=CL_MEM_READ_WRITE, size=256, host_ptr=NULL, errcode_ret=CL_SUCCESS) = buffer#1",
         "b clCreateBuffer(context=context#2, flags=CL_MEM_READ_WRITE, size=256, host_ptr=NULL, errcode_ret=CL_SUCCESS) = buffer#2",
-        "b clSetKernelArg(kernel=kernel#2 \"triple\", arg_index=0, arg_size=8, arg_value=buffer#2) = CL_SUCCESS",
+        &format!("b clSetKernelArg(kernel=kernel#2 \"triple\", arg_index=0, arg_size={WORD}, arg_value=buffer#2) = CL_SUCCESS"),
         "b clEnqueueNDRangeKernel(command_queue=queue#2, kernel=kernel#2 \"triple\", work_dim=1, global_work_offset=NULL, \
          global_work_size=[64], local_work_size=NULL, num_events_in_wait_list=0, event_wait_list=NULL, event=event#1) = CL_SUCCESS",
         "b clCreateBuffer(context=context#2, flags=CL_MEM_READ_ONLY|CL_MEM_ALLOC_HOST_PTR|0x1000000000000000, size=0, \
@@ -175,7 +175,7 @@ fn answers_are_decoded_by_their_types() {
         answers
             .iter()
             .for_each(|(name, ..)| must!(clGetDeviceInfo(session.device, *name, 256, &mut [b'x'; 256], 0)));
-        must!(clGetKernelInfo(session.kernel, CL_KERNEL_PROGRAM, 8, &mut 0usize, 0));
+        must!(clGetKernelInfo(session.kernel, CL_KERNEL_PROGRAM, WORD, &mut 0usize, 0));
     });
     answers.iter().zip(&args).for_each(|((.., wanted), args)| assert_eq!(&args["param_value"], wanted));
     assert_eq!(
@@ -194,7 +194,7 @@ fn nothing_is_read_that_the_contract_does_not_cover() {
         status!(clGetDeviceInfo(session.device, CL_DEVICE_NAME, 100, unmapped, unmapped));
         status!(clEnqueueNDRangeKernel(session.queue, session.kernel, 99, 0, unmapped, 0, 5, 0, unmapped));
         must!(clEnqueueWriteBuffer(session.queue, session.buffer, 1, 0, 64, unmapped, 0, unmapped, 0));
-        must!(clSetKernelArg(session.kernel, 0, 8, &unmapped));
+        must!(clSetKernelArg(session.kernel, 0, WORD, &unmapped));
     });
     assert_eq!([&records[0]["args"]["param_value"], &records[0]["status"]], ["unset", "CL_INVALID_VALUE"]);
     assert_eq!(

@@ -6,7 +6,6 @@ use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
 /// Numbered calls, all of which fail so that every view has them.
 fn numbered_calls(session: Session, count: usize) {
@@ -199,7 +198,7 @@ fn json_is_valid_wherever_a_kill_lands() {
                     session.launch()
                 }
             });
-            std::thread::sleep(Duration::from_micros(2000 + 37 * (round % 100)));
+            std::thread::sleep(std::time::Duration::from_micros(2000 + 37 * (round % 100)));
             kill(std::process::id(), libc::SIGKILL);
         });
         assert_eq!(outcome.status.signal(), Some(libc::SIGKILL));

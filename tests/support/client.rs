@@ -9,6 +9,9 @@ use std::ffi::{CStr, OsStr};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+/// The size of a handle.
+pub const WORD: usize = size_of::<usize>();
+
 macro_rules! say {
     ($($format:tt)*) => { $crate::support::write_to(1, &(format!($($format)*) + "\n")) };
 }
@@ -188,7 +191,7 @@ impl Session {
     }
 
     fn launch_into(&self, event: u64) {
-        must!(clSetKernelArg(self.kernel, 0, 8, &self.buffer));
+        must!(clSetKernelArg(self.kernel, 0, WORD, &self.buffer));
         must!(clEnqueueNDRangeKernel(self.queue, self.kernel, 1, 0, &64usize, 0, 0, 0, event));
     }
 

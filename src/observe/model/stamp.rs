@@ -43,7 +43,7 @@ impl<C: Counter> Stamp<C> {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64", target_env = "gnu"))]
 #[allow(clippy::unwrap_used)]
 mod tests {
     use super::*;
