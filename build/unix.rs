@@ -62,24 +62,33 @@ pub fn configure(out: &Path) -> Result<()> {
         return Err("on Unix, the clmux command needs Linux with glibc; build the library alone with --lib --no-default-features".into());
     }
     if library == "musl" && env::var("CARGO_CFG_TARGET_FEATURE")?.contains("crt-static") {
-        return Err("a static C library cannot load drivers; build with RUSTFLAGS=-Ctarget-feature=-crt-static".into());
+        return Err(
+            "a static C library cannot load drivers; build with RUSTFLAGS=-Ctarget-feature=-crt-static"
+                .into(),
+        );
     }
     // `nodelete` keeps the library mapped after `dlclose`: drivers hold pointers into it.
     let elf = |soname: &str| -> Result<Vec<String>> {
-        let fixed = format!("-Wl,-soname,{soname},-Bsymbolic,-z,nodelete,-z,relro,-z,now,-z,noexecstack,-O2,--icf=all");
+        let fixed = format!(
+            "-Wl,-soname,{soname},-Bsymbolic,-z,nodelete,-z,relro,-z,now,-z,noexecstack,-O2,--icf=all"
+        );
         Ok(version_arguments(out)?.into_iter().chain([fixed]).collect())
     };
     let arguments = match system.as_str() {
         "linux" | "freebsd" => elf("libOpenCL.so.1")?,
         "android" => elf("libOpenCL.so")?,
         // dyld never unloads a library that has thread-local variables.
-        "macos" => vec!["-Wl,-install_name,@rpath/libOpenCL.1.dylib,-compatibility_version,1,-current_version,1".into()],
+        "macos" => vec![
+            "-Wl,-install_name,@rpath/libOpenCL.1.dylib,-compatibility_version,1,-current_version,1".into(),
+        ],
         other => return Err(format!("clmux has no back end for {other}").into()),
     };
     arguments.iter().for_each(|argument| println!("cargo::rustc-link-arg-cdylib={argument}"));
 
     let is_linux = ["linux", "android"].contains(&&*system) && env::var_os("CARGO_FEATURE_POSIX").is_none();
-    for (name, holds) in [("elf", system != "macos"), ("linux", is_linux), ("glibc", is_linux && library == "gnu")] {
+    for (name, holds) in
+        [("elf", system != "macos"), ("linux", is_linux), ("glibc", is_linux && library == "gnu")]
+    {
         if holds {
             println!("cargo::rustc-cfg={name}");
         }

@@ -19,4 +19,3 @@ impl Image {
         self.segments.iter().any(|(range, is_code)| *is_code && range.contains(&address))
     }
 }
-

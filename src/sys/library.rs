@@ -11,4 +11,3 @@ pub enum Isolation {
     /// It gets its own copy of every dependency.
     Namespace,
 }
-

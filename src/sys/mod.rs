@@ -32,4 +32,3 @@ pub fn process_id() -> u32 {
 pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok()
 }
-

@@ -12,4 +12,3 @@ pub fn find_caller(wanted: &dyn Fn(usize) -> bool) -> Option<usize> {
     });
     found
 }
-

@@ -89,7 +89,10 @@ fn a_released_object_one_of_the_wrong_type_and_a_stray_pointer_are_refused() {
             (0..2).for_each(|_| must!(clReleaseMemObject(session.buffer)));
             must!(clReleaseEvent(event));
             assert_eq!(status!(clReleaseMemObject(session.buffer)), CL_INVALID_MEM_OBJECT);
-            assert_eq!(status!(clSetKernelArg(session.kernel, 0, WORD, &session.buffer)), CL_INVALID_MEM_OBJECT);
+            assert_eq!(
+                status!(clSetKernelArg(session.kernel, 0, WORD, &session.buffer)),
+                CL_INVALID_MEM_OBJECT
+            );
             assert_eq!(
                 status!(clEnqueueMarkerWithWaitList(session.queue, 1, &event, 0)),
                 CL_INVALID_EVENT_WAIT_LIST
@@ -247,7 +250,10 @@ fn every_pair_of_real_drivers_has_its_mix_up_refused_but_not_its_numbers() {
             must!(clBuildProgram(program, 0, 0, 0, 0, 0));
             let kernel = create!(clCreateKernel(program, c"number")).unwrap();
             for other in sessions.iter().filter(|other| other.platform != own.platform) {
-                assert_eq!(status!(clSetKernelArg(own.kernel, 0, WORD, &other.buffer)), CL_INVALID_MEM_OBJECT);
+                assert_eq!(
+                    status!(clSetKernelArg(own.kernel, 0, WORD, &other.buffer)),
+                    CL_INVALID_MEM_OBJECT
+                );
                 must!(clSetKernelArg(kernel, 0, WORD, &other.buffer));
             }
             own.compute();

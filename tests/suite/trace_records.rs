@@ -43,7 +43,9 @@ fn a_line_has_the_driver_the_function_every_argument_and_the_result() {
     let wanted = [
         "a clCreateBuffer(context=context#1, flags=CL_MEM_READ_WRITE, size=256, host_ptr=NULL, errcode_ret=CL_SUCCESS) = buffer#1",
         "b clCreateBuffer(context=context#2, flags=CL_MEM_READ_WRITE, size=256, host_ptr=NULL, errcode_ret=CL_SUCCESS) = buffer#2",
-        &format!("b clSetKernelArg(kernel=kernel#2 \"triple\", arg_index=0, arg_size={WORD}, arg_value=buffer#2) = CL_SUCCESS"),
+        &format!(
+            "b clSetKernelArg(kernel=kernel#2 \"triple\", arg_index=0, arg_size={WORD}, arg_value=buffer#2) = CL_SUCCESS"
+        ),
         "b clEnqueueNDRangeKernel(command_queue=queue#2, kernel=kernel#2 \"triple\", work_dim=1, global_work_offset=NULL, \
          global_work_size=[64], local_work_size=NULL, num_events_in_wait_list=0, event_wait_list=NULL, event=event#1) = CL_SUCCESS",
         "b clCreateBuffer(context=context#2, flags=CL_MEM_READ_ONLY|CL_MEM_ALLOC_HOST_PTR|0x1000000000000000, size=0, \

@@ -204,7 +204,8 @@ fn when_memory_runs_out_observing_stops_with_one_message() {
                 .unwrap()
                 .parse()
                 .unwrap();
-            let limit = libc::rlimit { rlim_cur: (pages * 4096 + (8 << 20)) as _, rlim_max: libc::RLIM_INFINITY };
+            let limit =
+                libc::rlimit { rlim_cur: (pages * 4096 + (8 << 20)) as _, rlim_max: libc::RLIM_INFINITY };
             // SAFETY: the limit is valid.
             unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) };
             objects.iter().for_each(|object| must!(clRetainEvent(object)));

@@ -16,7 +16,8 @@ impl Code {
     pub fn shift(&self) -> usize {
         const FIXED_PROGRAM: u16 = 2;
         let kind = |word: usize| u16::from_ne_bytes([word.to_ne_bytes()[0], word.to_ne_bytes()[1]]);
-        let is_fixed = self.file.is_empty() || read_word(self.file_start + 16).map(kind) == Some(FIXED_PROGRAM);
+        let is_fixed =
+            self.file.is_empty() || read_word(self.file_start + 16).map(kind) == Some(FIXED_PROGRAM);
         if is_fixed { 0 } else { self.file_start }
     }
 }

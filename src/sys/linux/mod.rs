@@ -44,7 +44,8 @@ pub fn is_readable(address: usize) -> bool {
 
 /// Whether the kernel's own clock uses the processor's counter.
 pub fn is_counter_steady() -> bool {
-    std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource").is_ok_and(|name| name == b"tsc\n")
+    std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource")
+        .is_ok_and(|name| name == b"tsc\n")
 }
 
 /// # Safety

@@ -65,12 +65,12 @@ impl Library {
     /// lacks a function it may never call still loads, as under ocl-icd, and the message comes with it.
     pub fn open(name: &OsStr, isolation: Isolation) -> Result<(Self, Option<Vec<u8>>), Vec<u8>> {
         hazard(name).map_or(Ok(()), Err)?;
-        let name =
-            &CString::new(name.as_bytes()).map_err(|error| error.to_string())?;
+        let name = &CString::new(name.as_bytes()).map_err(|error| error.to_string())?;
         let opened = match Self::open_isolated(name, isolation, RTLD_NOW | RTLD_LOCAL) {
             Ok(library) => Ok((library, None)),
             Err(strict) if is_about_a_symbol(&strict) => {
-                Self::open_isolated(name, isolation, RTLD_LAZY | RTLD_LOCAL).map(|library| (library, Some(strict)))
+                Self::open_isolated(name, isolation, RTLD_LAZY | RTLD_LOCAL)
+                    .map(|library| (library, Some(strict)))
             }
             Err(message) => Err(message),
         };
@@ -83,5 +83,4 @@ impl Library {
         let library = ManuallyDrop::new(unsafe { dl::Library::from_raw(self.handle as *mut c_void) });
         look_up(&library, name).filter(|address| !super::image::is_ours(*address))
     }
-
 }

@@ -70,12 +70,7 @@ pub fn write_blanks(file: &File, mut offset: u64, before: &[u8], count: usize, a
     while !parts.is_empty() {
         // SAFETY: an `IoSlice` has the layout of an `iovec`, and each is valid.
         let written = unsafe {
-            pwritev(
-                file.as_raw_fd(),
-                parts.as_ptr().cast(),
-                parts.len().min(MAX_PARTS) as i32,
-                offset as i64,
-            )
+            pwritev(file.as_raw_fd(), parts.as_ptr().cast(), parts.len().min(MAX_PARTS) as i32, offset as i64)
         };
         match usize::try_from(written).map_err(|_| Error::last_os_error()) {
             Ok(0) => return Err(ErrorKind::WriteZero.into()),
@@ -120,14 +115,7 @@ impl Pages {
         let (length, protection) = ((range.end - range.start) as usize, libc::PROT_READ | libc::PROT_WRITE);
         // SAFETY: this makes a new mapping.
         let address = unsafe {
-            mmap(
-                std::ptr::null_mut(),
-                length,
-                protection,
-                flags,
-                file.as_raw_fd(),
-                range.start as i64,
-            )
+            mmap(std::ptr::null_mut(), length, protection, flags, file.as_raw_fd(), range.start as i64)
         };
         if address == libc::MAP_FAILED {
             return Err(Error::last_os_error());

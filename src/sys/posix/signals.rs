@@ -69,7 +69,9 @@ fn on_large_stack(work: &dyn Fn()) {
         libc::sigaltstack(std::ptr::null(), &mut current);
         current
     };
-    if current.ss_flags & libc::SS_ONSTACK == 0 || (!super::lent_stack::run_on_another(work) && current.ss_size >= ENOUGH) {
+    if current.ss_flags & libc::SS_ONSTACK == 0
+        || (!super::lent_stack::run_on_another(work) && current.ss_size >= ENOUGH)
+    {
         work();
     }
 }

@@ -30,7 +30,13 @@ unsafe fn place(frame: *mut c_void) -> [usize; 2] {
 #[cfg(target_arch = "arm")]
 unsafe fn place(frame: *mut c_void) -> [usize; 2] {
     unsafe extern "C" {
-        fn _Unwind_VRS_Get(frame: *mut c_void, class: c_int, number: u32, form: c_int, value: &mut usize) -> c_int;
+        fn _Unwind_VRS_Get(
+            frame: *mut c_void,
+            class: c_int,
+            number: u32,
+            form: c_int,
+            value: &mut usize,
+        ) -> c_int;
     }
     [15, 13].map(|register| {
         let mut value = 0;
@@ -55,4 +61,3 @@ pub fn walk(mut visit: &mut dyn FnMut(usize, usize) -> ControlFlow<()>) {
     // SAFETY: `each` matches the callback's type, and `visit` outlives the call.
     unsafe { _Unwind_Backtrace(each, (&raw mut visit).cast()) };
 }
-

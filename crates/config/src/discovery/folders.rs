@@ -20,7 +20,10 @@ const USUAL: (&str, &str) = if cfg!(target_os = "android") {
     ("/etc/OpenCL/vendors", "/etc/OpenCL/layers")
 } else {
     // The standard folder, openSUSE's and NixOS's.
-    ("/etc/OpenCL/vendors:/usr/share/OpenCL/vendors:/run/opengl-driver/etc/OpenCL/vendors", "/etc/OpenCL/layers")
+    (
+        "/etc/OpenCL/vendors:/usr/share/OpenCL/vendors:/run/opengl-driver/etc/OpenCL/vendors",
+        "/etc/OpenCL/layers",
+    )
 };
 
 fn from_setting(setting: &settings::Setting, built_in: &str) -> Vec<PathBuf> {

@@ -46,17 +46,23 @@ fn unambiguous(name: &OsStr) -> PathBuf {
 }
 
 impl Library {
-    pub(in crate::sys) fn open_isolated(name: &CStr, isolation: Isolation, flags: i32) -> Result<Self, Vec<u8>> {
+    pub(in crate::sys) fn open_isolated(
+        name: &CStr,
+        isolation: Isolation,
+        flags: i32,
+    ) -> Result<Self, Vec<u8>> {
         let name = unambiguous(OsStr::from_bytes(name.to_bytes()));
         let name = CString::new(name.as_os_str().as_bytes()).unwrap_or_default();
         match isolation {
             Isolation::None => Self::open_with(&name, flags),
             Isolation::Deep => Self::open_with(&name, flags | libc::RTLD_DEEPBIND),
             // SAFETY: as in `open_with`; `libloading` has no form of this call.
-            Isolation::Namespace => match unsafe { libc::dlmopen(libc::LM_ID_NEWLM, name.as_ptr(), flags) } as usize {
-                0 => Err(last_error()),
-                handle => Ok(Self { handle }),
-            },
+            Isolation::Namespace => {
+                match unsafe { libc::dlmopen(libc::LM_ID_NEWLM, name.as_ptr(), flags) } as usize {
+                    0 => Err(last_error()),
+                    handle => Ok(Self { handle }),
+                }
+            }
         }
     }
 

@@ -43,4 +43,3 @@ pub fn with_lib_expanded(path: &OsStr) -> Option<PathBuf> {
     let lib = system.strip_prefix("/usr").or(system.strip_prefix("/")).ok()?.to_str()?;
     Some(path.replace("${LIB}", lib).replace("$LIB", lib).into())
 }
-

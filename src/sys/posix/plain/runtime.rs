@@ -86,7 +86,11 @@ impl Loaded {
 }
 
 impl Library {
-    pub(in crate::sys) fn open_isolated(name: &CStr, isolation: Isolation, flags: i32) -> Result<Self, Vec<u8>> {
+    pub(in crate::sys) fn open_isolated(
+        name: &CStr,
+        isolation: Isolation,
+        flags: i32,
+    ) -> Result<Self, Vec<u8>> {
         match isolation {
             Isolation::None => Self::open_with(name, flags),
             _ => Err("it cannot be isolated, since that needs glibc".into()),
@@ -94,7 +98,8 @@ impl Library {
     }
 
     pub fn own() -> Option<Self> {
-        let own = image::all().into_iter().find(|loaded| loaded.image.contains(Self::own as *const () as usize))?;
+        let own =
+            image::all().into_iter().find(|loaded| loaded.image.contains(Self::own as *const () as usize))?;
         Some(Self { handle: own.handle() }).filter(|own| own.handle != 0)
     }
 
