@@ -1,6 +1,7 @@
 //! Links the library with its soname and symbol versions, and builds the copies that the command carries.
 
 mod build {
+    pub mod archive;
     pub mod outer_cargo;
     pub mod unix;
 }
@@ -33,10 +34,27 @@ fn run(command: &mut Command) -> Result<Vec<u8>> {
 /// Cargo cannot yet make one target depend on another's shared library, so this runs cargo again,
 /// for those two alone.
 fn build_carried(out: &Path) -> Result<()> {
-    let (mut cargo, built) = build::outer_cargo::build(out)?;
-    cargo.args(["--lib", "--no-default-features", "--package=clmux", "--package=clmux-mock"]);
-    cargo.args(env::var_os("CARGO_FEATURE_PORTABLE").map(|_| "--features=portable"));
-    run(cargo.env_remove("CARGO_FEATURE_COMMAND"))?;
+    let nested = |package: &str, kinds: &str, features: &str| -> Result<PathBuf> {
+        let (mut cargo, built) = build::outer_cargo::rustc(out)?;
+        cargo.args(["--lib", "--no-default-features", "--package", package, "--crate-type", kinds]);
+        run(cargo.args(["--features", features]).env_remove("CARGO_FEATURE_COMMAND"))?;
+        Ok(built)
+    };
+    let is_on = |feature: &&str| env::var_os(format!("CARGO_FEATURE_{}", feature.to_uppercase())).is_some();
+    let features = ["portable", "posix"].into_iter().filter(is_on).collect::<Vec<_>>().join(",");
+    let is_unix = env::var_os("CARGO_CFG_UNIX").is_some();
+    nested("clmux-mock", "cdylib", "")?;
+    let built = nested("clmux", if is_unix { "cdylib,staticlib" } else { "cdylib" }, &features)?;
+    if is_unix {
+        let archive = out.join("libOpenCL.a");
+        if let Err(error) = build::archive::make(&built.join("libOpenCL.a"), &archive) {
+            println!(
+                "cargo::warning=clmux install will lack libOpenCL.a, which needs GNU binutils: {error:?}"
+            );
+            fs::write(&archive, "")?;
+        }
+        println!("cargo::rustc-env=CLMUX_ARCHIVE={}", archive.display());
+    }
     for (variable, file) in [("CLMUX_LIBRARY", "libOpenCL.so"), ("CLMUX_MOCK", "libclmux_mock.so")] {
         println!("cargo::rustc-env={variable}={}", built.join(file).display());
     }

@@ -43,11 +43,11 @@ fn profile(out: &Path) -> &OsStr {
     if name == "debug" { "checked".as_ref() } else { name }
 }
 
-/// A `cargo build` for the target that works under `out`, and the folder in which it leaves what it builds.
-pub fn build(out: &Path) -> Result<(Command, PathBuf)> {
+/// A `cargo rustc` for the target that works under `out`, and the folder in which it leaves what it builds.
+pub fn rustc(out: &Path) -> Result<(Command, PathBuf)> {
     let (target, profile, folder) = (env::var("TARGET")?, profile(out), out.join("cargo"));
     let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.args(["build", "--quiet", "--target", &target]).arg("--profile").arg(profile);
+    cargo.args(["rustc", "--quiet", "--target", &target]).arg("--profile").arg(profile);
     cargo.arg("--manifest-path").arg(env::current_dir()?.join("Cargo.toml"));
     cargo.arg("--target-dir").arg(&folder).env_remove("RUSTC_WORKSPACE_WRAPPER");
     if let Some((arguments, current)) = outer() {

@@ -46,6 +46,7 @@ mod selection;
 mod show;
 mod signatures;
 mod snapshot;
+mod static_library;
 mod stress;
 mod trace_files;
 mod trace_records;

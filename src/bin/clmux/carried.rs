@@ -9,6 +9,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 pub static LIBRARY: &[u8] = include_bytes!(env!("CLMUX_LIBRARY"));
+/// Empty if the build could not make it.
+pub static ARCHIVE: &[u8] = include_bytes!(env!("CLMUX_ARCHIVE"));
 pub static MOCK: &[u8] = include_bytes!(env!("CLMUX_MOCK"));
 static AUDIT: &[u8] = include_bytes!(env!("CLMUX_AUDIT"));
 

@@ -236,6 +236,11 @@ pub fn main(options: Options) -> Result<()> {
     } else {
         tree.install(libdir, options.force)?;
         output::print(format_args!("Installed clmux in {}", shown(&root)))?;
+        if carried::ARCHIVE.is_empty() {
+            output::print(format_args!(
+                "There is no libOpenCL.a, since this command was built without GNU binutils."
+            ))?;
+        }
         let folder = crate::style::quoted(tree.prefix.join(libdir));
         output::print(format_args!(
             "Programs get it with LD_LIBRARY_PATH={folder}, or after `sudo ldconfig` if the system searches that folder."

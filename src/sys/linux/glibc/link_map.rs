@@ -56,8 +56,8 @@ impl Library {
         match isolation {
             Isolation::None => Self::open_with(&name, flags),
             Isolation::Deep => Self::open_with(&name, flags | libc::RTLD_DEEPBIND),
-            // SAFETY: as in `open_with`; `libloading` has no form of this call.
             Isolation::Namespace => {
+                // SAFETY: as in `open_with`; `libloading` has no form of this call.
                 match unsafe { libc::dlmopen(libc::LM_ID_NEWLM, name.as_ptr(), flags) } as usize {
                     0 => Err(last_error()),
                     handle => Ok(Self { handle }),
