@@ -23,7 +23,10 @@ fn usage(whose: i32) -> libc::rusage {
 fn seconds(whose: i32, work: impl FnOnce()) -> [f64; 2] {
     let used = || {
         let usage = usage(whose);
-        [usage.ru_utime, usage.ru_stime].map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6).iter().sum::<f64>()
+        [usage.ru_utime, usage.ru_stime]
+            .map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6)
+            .iter()
+            .sum::<f64>()
     };
     let (before, start) = (used(), Instant::now());
     work();
@@ -37,7 +40,9 @@ fn in_turn<const N: usize>(
     measure: impl Fn(&Machine) -> [f64; 2],
 ) -> [[f64; 2]; N] {
     let runs = Vec::from_iter((0..=rounds).map(|_| machines.map(&measure)));
-    std::array::from_fn(|at| [0, 1].map(|figure| median(runs[1..].iter().map(|run| run[at][figure]).collect())))
+    std::array::from_fn(|at| {
+        [0, 1].map(|figure| median(runs[1..].iter().map(|run| run[at][figure]).collect()))
+    })
 }
 
 fn line(machine: &Machine, words: &str) -> Command {
@@ -61,7 +66,8 @@ const PROGRAMS: [(&str, Program); 5] = [
     ("CLBlast", |machine| line(machine, "clblast_test_xgemv -q")),
     ("clpeak", |machine| line(machine, "clpeak --global-bandwidth")),
     ("PyOpenCL", |machine| {
-        let mut command = machine.with("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).command("/usr/bin/python3");
+        let mut command =
+            machine.with("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).command("/usr/bin/python3");
         command.arg(client_source("algorithms.py"));
         command
     }),
@@ -72,7 +78,9 @@ fn programs(options: &Options) {
     let (machine, mut added) = (pocl(), Vec::new());
     for (name, program) in PROGRAMS.into_iter().filter(|(name, _)| name.contains(&options.only)) {
         let [plain, watched] = in_turn([&machine, &deep(&machine)], 3, |machine| {
-            seconds(libc::RUSAGE_CHILDREN, || assert!(once(&mut program(machine))[0].is_finite(), "{name} failed"))
+            seconds(libc::RUSAGE_CHILDREN, || {
+                assert!(once(&mut program(machine))[0].is_finite(), "{name} failed")
+            })
         });
         let percent = [0, 1].map(|figure| 100.0 * (watched[figure] / plain[figure] - 1.0));
         row(name, [plain[0], watched[0], percent[0], percent[1]]);
@@ -87,7 +95,8 @@ fn programs(options: &Options) {
 fn launch(machine: &Machine, launches: usize, items: usize, buffers: usize) -> Vec<f64> {
     let outcome = machine.run(|| {
         let (session, data) = (Session::first(), vec![1u32; items]);
-        let make = |_| create!(clCreateBuffer(session.context, CL_MEM_COPY_HOST_PTR, 4 * items, &data[..])).unwrap();
+        let make =
+            |_| create!(clCreateBuffer(session.context, CL_MEM_COPY_HOST_PTR, 4 * items, &data[..])).unwrap();
         let buffers = Vec::from_iter((0..buffers).map(make));
         let run = |count| {
             for (done, buffer) in (1..=count).zip(buffers.iter().cycle()) {
@@ -99,7 +108,9 @@ fn launch(machine: &Machine, launches: usize, items: usize, buffers: usize) -> V
             }
         };
         run(1);
-        seconds(libc::RUSAGE_SELF, || run(launches)).iter().for_each(|all| say!("{}", all * 1e6 / launches as f64));
+        seconds(libc::RUSAGE_SELF, || run(launches))
+            .iter()
+            .for_each(|all| say!("{}", all * 1e6 / launches as f64));
         say!("{}", usage(libc::RUSAGE_SELF).ru_maxrss as f64 / 1024.0);
     });
     figures(outcome.ok())
@@ -115,7 +126,17 @@ fn launches() {
         let times = |machine: &Machine, count| *launch(machine, count, items, 1).first_chunk().unwrap();
         let [plain, watched] = in_turn([&machine, &deep(&machine)], 7, |machine| times(machine, count));
         let [simulated, _] = times(&oclgrind, count / 200);
-        row(name, [plain[0], watched[0], watched[0] / plain[0], watched[1] / plain[1], simulated, simulated / plain[0]]);
+        row(
+            name,
+            [
+                plain[0],
+                watched[0],
+                watched[0] / plain[0],
+                watched[1] / plain[1],
+                simulated,
+                simulated / plain[0],
+            ],
+        );
     }
 }
 

@@ -4,6 +4,7 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod deep;
 mod device_time;
 mod observers;
 mod programs;
@@ -16,7 +17,7 @@ use std::time::Instant;
 
 const USAGE: &str =
     "usage: cargo bench -- [--peer NAME=LOADER]... [--intercept LIBRARY] [--only TEXT] [SECTION]...
-sections: routing surface views workloads growth startup (the default), and programs launches device-time recording (real drivers)";
+sections: routing surface views workloads growth startup (the default), and programs launches deep device-time recording (real drivers)";
 
 #[derive(Default)]
 pub struct Options {
@@ -101,6 +102,7 @@ fn main() -> Result<(), &'static str> {
             "startup" => startup::run(&options),
             "programs" => programs::run(&options),
             "recording" => recording::run(&options),
+            "deep" => deep::run(&options),
             "launches" => programs::launches(&options),
             "device-time" => device_time::run(&options),
             _ => return Err(USAGE),

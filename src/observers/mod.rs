@@ -44,7 +44,7 @@ pub fn wanted() -> Vec<&'static dyn Stage> {
         stage(is_deep.then(check::Ordering::default)),
         stage(programs::Programs::new()),
         stage((is_recorded || trace.is_some()).then(|| timing::Timer::new(narrowed)).flatten()),
-        stage(is_deep.then_some(check::Memory)),
+        stage(is_deep.then_some(check::Memory { names_suspects: !has_records })),
     ];
     all.into_iter().flatten().collect()
 }

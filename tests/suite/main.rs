@@ -37,6 +37,7 @@ mod fail;
 mod fuzz;
 mod guest;
 mod layers;
+mod mistakes;
 mod programs;
 mod real;
 mod record;

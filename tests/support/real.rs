@@ -29,6 +29,13 @@ pub fn pocl() -> Machine {
         .with("HOME", machine.path(""))
 }
 
+/// A machine with Mesa's rusticl, on the CPU.
+pub fn rusticl() -> Machine {
+    let machine = Machine::new();
+    machine.write("system/rusticl.icd", "libRusticlOpenCL.so.1\n");
+    machine.with("RUSTICL_ENABLE", "llvmpipe").with("HOME", machine.path(""))
+}
+
 /// A machine with PoCL, rusticl, Clover and Oclgrind.
 pub fn four_drivers() -> Machine {
     let machine = pocl();
@@ -36,6 +43,13 @@ pub fn four_drivers() -> Machine {
     machine.write("system/mesa.icd", "libMesaOpenCL.so.1\n");
     machine.write("system/oclgrind.icd", "/usr/lib/oclgrind/liboclgrind-rt-icd.so\n");
     machine.with("RUSTICL_ENABLE", "llvmpipe").with("LP_CL", "1")
+}
+
+/// A machine with the simulator Oclgrind.
+pub fn oclgrind() -> Machine {
+    let machine = Machine::new();
+    machine.write("system/oclgrind.icd", "/usr/lib/oclgrind/liboclgrind-rt-icd.so\n");
+    machine
 }
 
 pub const HASHCAT: [&str; 11] = [

@@ -60,6 +60,17 @@ pub fn of_late_error(failure: &Failure) -> Option<String> {
     })
 }
 
+/// The same, for an observer that explains nothing else.
+pub fn suspects_of_error(call: &Call) -> Option<String> {
+    of_late_error(&Failure::new(call))
+}
+
+/// A message for each queue that has any.
+pub fn suspects_of_crash() -> impl Iterator<Item = (&'static Platform, String)> {
+    let message = |(platform, line)| (platform, format!("the process has had a fault. {UNFINISHED}\n{line}"));
+    unfinished(|_| true).into_iter().map(message)
+}
+
 /// Names the suspects when the process crashes. On a CPU, a kernel's wild access is the process's own.
 #[derive(Default)]
 pub struct Crashes {
@@ -88,8 +99,7 @@ impl Observer for Crashes {
     /// The next handler may end the process unseen. It may also recover time and again, as a virtual machine's does.
     fn on_end(&self, end: End) {
         if matches!(end, End::Signal { is_crash: true, .. }) && !self.has_spoken.swap(true, Relaxed) {
-            for (platform, line) in unfinished(|_| true) {
-                let text = format!("the process has had a fault. {UNFINISHED}\n{line}");
+            for (platform, text) in suspects_of_crash() {
                 publish(Some(platform), &Event::Note(Note::new("suspects", text.as_bytes())));
             }
         }

@@ -1,5 +1,5 @@
 //! Pins a fault on its launch. Nothing can be read from a device that has faulted, so the first launch of each kernel from
-//! each place is put on trial: it runs alone in its queue, and we wait for it.
+//! each place is put on trial: it runs alone in its queue, and we wait for it. For a later launch there are only suspects.
 
 use super::super::report;
 use super::scans;
@@ -8,6 +8,7 @@ use crate::observe::Call;
 use crate::observe::live::Live;
 use crate::observe::model::{Known, order};
 use crate::observe::stack::Stack;
+use crate::observers::explain;
 use crate::sys::{lock::Lock, signals};
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -21,6 +22,11 @@ static ACCUSED: Lock<Option<(Known, &'static Stack)>> = Lock::new(None);
 /// Trials end once one has taken too long, or a command may fail for another reason than its own.
 static HAVE_ENDED: AtomicBool = AtomicBool::new(false);
 
+/// Whether failed commands have a known cause, so that suspects would mislead.
+static IS_EXPLAINED: AtomicBool = AtomicBool::new(false);
+
+const ADVICE: &str = "look for an access far outside its memory";
+
 pub struct Trial {
     kernel: Known,
     stack: &'static Stack,
@@ -30,6 +36,7 @@ pub struct Trial {
 pub fn note_status(call: &Call) {
     if call.words()[1] as i32 != CL_COMPLETE {
         HAVE_ENDED.store(true, Relaxed);
+        IS_EXPLAINED.store(true, Relaxed);
     }
 }
 
@@ -63,9 +70,10 @@ impl Trial {
             scans::collect(call.subject().map(|queue| queue.id));
         } else {
             let text = format!(
-                "the device failed during a launch of {}, which was alone in its queue; look for an access far outside its memory",
+                "the device failed during a launch of {}, which was alone in its queue; {ADVICE}",
                 self.kernel.name()
             );
+            IS_EXPLAINED.store(true, Relaxed);
             report::finding(call.platform(), self.stack, &text);
         }
         Some(())
@@ -78,13 +86,23 @@ impl Drop for Trial {
     }
 }
 
-/// On a CPU, a kernel's fault is the process's. Another thread may have crashed instead, so this is only a warning.
-pub fn report_crash() -> Option<()> {
-    let (kernel, stack) = ACCUSED.with(Option::take)??;
-    let text = format!(
-        "the process crashed during a launch of {}; look for an access far outside its memory",
-        kernel.name()
-    );
-    report::warning(Some(kernel.platform), stack, &text);
+/// After a call that has failed, perhaps for a fault in a launch that was not on trial.
+pub fn report_late_error(call: &Call) -> Option<()> {
+    let is_news = call.mark().is_none() && !IS_EXPLAINED.load(Relaxed);
+    let text = is_news.then(|| explain::suspects_of_error(call))??;
+    report::warn_about(call, &text.replace('\n', " "));
     Some(())
+}
+
+/// On a CPU, a kernel's fault is the process's. Another thread may have crashed instead, so this is only a warning.
+pub fn report_crash(names_suspects: bool) {
+    let has_spoken = IS_EXPLAINED.swap(true, Relaxed);
+    if let Some((kernel, stack)) = ACCUSED.with(Option::take).flatten() {
+        let text = format!("the process crashed during a launch of {}; {ADVICE}", kernel.name());
+        report::warning(Some(kernel.platform), stack, &text);
+    } else if names_suspects && !has_spoken {
+        for (platform, text) in explain::suspects_of_crash() {
+            report::say(Some(platform), &format!("warning: {}", text.replace('\n', " ")));
+        }
+    }
 }

@@ -21,7 +21,10 @@ use super::accesses::{self, Access, Mode};
 use crate::api::{Arguments, Function, Param, constants::*};
 use crate::observe::{Call, End, Interest, Needs, Observer};
 
-pub struct Memory;
+pub struct Memory {
+    /// Whether to name the launches that may be behind a fault, since no trace does.
+    pub names_suspects: bool,
+}
 
 #[derive(Default)]
 pub struct State {
@@ -89,6 +92,7 @@ impl Observer for Memory {
         use Function::*;
         if call.has_failed() {
             buffers::excuse_image(call);
+            self.names_suspects.then(|| faults::report_late_error(call));
             return;
         }
         unwritten::report(call, &state.unwritten);
@@ -118,7 +122,7 @@ impl Observer for Memory {
 
     fn on_end(&self, end: End) {
         if matches!(end, End::Signal { is_crash: true, .. }) {
-            faults::report_crash();
+            faults::report_crash(self.names_suspects);
         }
     }
 }

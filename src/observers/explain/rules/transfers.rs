@@ -101,11 +101,9 @@ pub fn nothing_to_move(f: &Failure) -> Option<String> {
 
 /// The buffer whose storage this one has, and where in that it starts.
 pub fn storage(buffer: Item) -> Option<(crate::observe::model::Known, u128)> {
-    let known = buffer.known()?;
-    match known.parent().filter(|parent| parent.object() == Object::Mem) {
-        Some(parent) => Some((parent, buffer.number(CL_MEM_OFFSET)?.into())),
-        None => Some((known, 0)),
-    }
+    // The driver's own offsets count from a parent of ours, if the buffer has guards.
+    let (whole, bytes) = crate::observe::model::memory::extent(buffer.known()?.link())?;
+    Some((whole.known()?, bytes.start.into()))
 }
 
 fn overlap(f: &Failure) -> Option<String> {
