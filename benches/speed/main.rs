@@ -9,6 +9,7 @@ mod device_time;
 mod observers;
 mod programs;
 mod recording;
+mod replaying;
 mod routing;
 mod startup;
 
@@ -17,7 +18,7 @@ use std::time::Instant;
 
 const USAGE: &str =
     "usage: cargo bench -- [--peer NAME=LOADER]... [--intercept LIBRARY] [--only TEXT] [SECTION]...
-sections: routing surface views workloads growth startup (the default), and programs launches deep device-time recording (real drivers)";
+sections: routing surface views workloads growth startup (the default), and programs launches deep device-time recording replaying (real drivers)";
 
 #[derive(Default)]
 pub struct Options {
@@ -102,6 +103,7 @@ fn main() -> Result<(), &'static str> {
             "startup" => startup::run(&options),
             "programs" => programs::run(&options),
             "recording" => recording::run(&options),
+            "replaying" => replaying::run(&options),
             "deep" => deep::run(&options),
             "launches" => programs::launches(&options),
             "device-time" => device_time::run(&options),

@@ -30,14 +30,14 @@ static void open_device(void) {
     CHECK(status);
 }
 
-static cl_program build(const char *source, const char *options) {
+static inline cl_program build(const char *source, const char *options) {
     cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, &status);
     CHECK(clBuildProgram(program, 0, NULL, options, NULL, NULL));
     return program;
 }
 
 /* Runs a kernel over COUNT items, with one or two memory objects. */
-static void launch(cl_program program, const char *name, cl_mem first, cl_mem second, cl_event after) {
+static inline void launch(cl_program program, const char *name, cl_mem first, cl_mem second, cl_event after) {
     const size_t work = COUNT;
     cl_kernel kernel = clCreateKernel(program, name, &status);
     CHECK(clSetKernelArg(kernel, 0, sizeof first, &first));

@@ -1,6 +1,6 @@
 //! `clmux compare`, on kernels with planted faults.
 
-use crate::replay::{ends_with, json, launches, record};
+use crate::replay::{ELSEWHERE, ends_with, json, launches, record};
 use crate::support::*;
 use serde_json::Value;
 
@@ -37,6 +37,21 @@ fn the_faulty_launches_are_named_and_those_after_them_are_not() {
     ] {
         assert_has(&text, wanted);
     }
+}
+
+#[test]
+#[ignore = "needs real drivers"]
+fn two_kernels_of_one_name_are_kept_apart() {
+    let machine = four_drivers();
+    machine.compile("launches.c", "launches", &[]);
+    let line = |value| {
+        format!(
+            "./launches '{ELSEWHERE}kernel void k(global int *x, global int *y) {{ x[1] = {value}; }}' k\n"
+        )
+    };
+    machine.write("both", line("(ulong)x >> 12") + &line("ELSEWHERE"));
+    machine.shell("clmux record --drivers pocl -o run -- sh both").ok();
+    assert_eq!(findings(&json(1, &machine, &WITH_OCLGRIND)), ["1 k varies", "2 k differs"]);
 }
 
 #[test]
@@ -81,6 +96,12 @@ fn the_programs_own_faults_are_told_apart() {
     let result = json(1, &machine, &WITH_OCLGRIND);
     assert_eq!(findings(&result), ["2 adds unwritten_memory", "3 chance varies", "4 group work_group_size"]);
     assert_eq!(result["findings"][0]["differing"], 8192 / 2);
+    // PoCL's groups are larger than any that Oclgrind takes.
+    let trial = &result["findings"][2]["work_groups"];
+    assert_eq!([&trial["is_cured"], &trial["changes_reference"]], [&Value::Null, &true.into()]);
+    let reversed =
+        ends_with(1, &machine, &["compare", "--on", "oclgrind", "--on", "pocl", "run", "--json"]).stdout;
+    assert_has(&reversed, r#""is_cured": true"#);
 }
 
 #[test]
@@ -133,26 +154,4 @@ fn a_failed_build_a_crash_and_a_hang_are_results() {
         &ends_with(2, &machine, &["compare", "--on=nothing", "run"]).stderr,
         "no driver or device matches",
     );
-}
-
-/// Records a line of `bash` on PoCL, and checks that it replays exactly and compares clean with `other`.
-fn is_portable(line: &str, other: &str) {
-    let machine = four_drivers();
-    machine.shell(&format!("clmux record --drivers pocl -o run -- {line}")).ok();
-    assert_has(&ends_with(0, &machine, &["replay", "run"]).stdout, "all exactly as recorded");
-    assert_has(&ends_with(0, &machine, &["compare", "--on", other, "run"]).stdout, "agrees with it");
-}
-
-#[test]
-#[ignore = "slow: needs real clients"]
-fn slow_pyopencl_compares_clean() {
-    is_portable(&format!("/usr/bin/python3 -B '{}' 20", client_source("kernels.py").display()), "rusticl");
-}
-
-#[test]
-#[ignore = "slow: needs real clients"]
-fn slow_ffmpeg_compares_clean() {
-    let filter = "-vf format=yuv420p,hwupload,avgblur_opencl=3,hwdownload,format=yuv420p";
-    let input = "-init_hw_device opencl=d:0.0 -filter_hw_device d -f lavfi -i testsrc=s=64x64:d=0.2";
-    is_portable(&format!("ffmpeg -v error {input} {filter} -f md5 -"), "oclgrind");
 }

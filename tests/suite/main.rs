@@ -40,6 +40,7 @@ mod layers;
 mod mistakes;
 mod programs;
 mod real;
+mod real_programs;
 mod record;
 mod replay;
 mod routing;

@@ -285,13 +285,16 @@ fn rectangles_images_and_mapped_memory_are_kept_without_their_pitches() {
 fn the_command_says_what_the_file_holds_and_hides_cached_binaries() {
     let machine = pocl();
     machine.compile("compute.c", "compute", &[]);
-    ["cache/pyopencl/binary", "cache/fonts/kept"].iter().for_each(|path| _ = machine.write(path, ""));
+    ["cache/pyopencl/binary", "cache/fonts/kept", "cache/tinygrad/cache.db", "cache/tinygrad/downloads"]
+        .iter()
+        .for_each(|path| _ = machine.write(path, ""));
     let script = "ls $XDG_CACHE_HOME/*/ >listed; ./compute; exit 7";
     let run = outcome(&mut machine.clmux(&["record", "-o", "100%p", "--", "sh", "-c", script]));
     assert_eq!(run.status.code(), Some(7));
     assert_has(&run.stderr, " of 1 process in 100%p (");
     assert_has(&run.stderr, "it holds the code of 1 program, the kernels' arguments and ");
     assert!(machine.read("listed").contains("kept") && !machine.read("listed").contains("binary"));
+    assert!(machine.read("listed").contains("downloads") && !machine.read("listed").contains("cache.db"));
     assert!(machine.path("cache/fonts/kept").exists());
 
     let idle = outcome(&mut machine.clmux(&["record", "-o", "idle", "--", "true"])).ok();

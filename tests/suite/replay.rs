@@ -158,3 +158,15 @@ fn a_damaged_file_never_breaks_the_command() {
         ["panicked", "crashed"].iter().for_each(|word| assert_lacks(&outcome.stderr, word));
     }
 }
+
+#[test]
+#[ignore = "needs real drivers"]
+fn an_edited_kernel_is_replayed() {
+    let machine = launches("kernel void k(global float *x, global int *y) { y[I] = 41; }", &["k"]);
+    ends_with(0, &machine, &["replay", "--programs", "kernels", "run"]);
+    machine.shell("sed -i s/41/42/ kernels/*.cl").ok();
+    assert_has(
+        &ends_with(1, &machine, &["replay", "--programs", "kernels", "run"]).stdout,
+        "41 recorded, 42 now",
+    );
+}

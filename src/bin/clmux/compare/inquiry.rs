@@ -32,12 +32,19 @@ pub struct Finding {
     pub first: LaunchDifference,
     /// How many of the kernel's launches differ.
     pub launches: usize,
-    /// The work-group sizes that the reference and this device choose, where the program gives none.
-    pub chosen_sizes: Option<[Vec<u64>; 2]>,
-    /// Whether the reference's size makes the difference go away.
-    pub is_cured: bool,
+    /// Where the program gives no work-group size, and the two sides choose different ones.
+    pub work_groups: Option<WorkGroups>,
     #[serde(skip)]
     pub picture: PathBuf,
+}
+
+/// The sizes that the two sides choose, and what came of giving each the other's. `None` is for a size that it does not take.
+#[derive(Serialize)]
+pub struct WorkGroups {
+    pub reference: Vec<u64>,
+    pub own: Vec<u64>,
+    pub is_cured: Option<bool>,
+    pub changes_reference: Option<bool>,
 }
 
 /// Anything else that sets a device apart: a crash, a hang, a failed call, or a read that no launch accounts for.
@@ -58,18 +65,18 @@ pub struct Inquiry<'a> {
 }
 
 fn findings(side: &Side, outcome: &Outcome, kind: Kind) -> Vec<Finding> {
-    let launches = || outcome.launches.iter().unique_by(|difference| (difference.launch, &difference.kernel));
-    let counts = launches().counts_by(|difference| &difference.kernel);
+    let launches =
+        || outcome.launches.iter().unique_by(|difference| (difference.launch, difference.kernel_key()));
+    let counts = launches().counts_by(|difference| difference.kernel_key());
     let finding = |first: &LaunchDifference| Finding {
         kind,
         on: side.label.clone(),
         first: first.clone(),
-        launches: counts[&first.kernel],
-        chosen_sizes: None,
-        is_cured: false,
+        launches: counts[&first.kernel_key()],
+        work_groups: None,
         picture: outcome.folder.join(picture_name(first.launch)),
     };
-    launches().unique_by(|difference| &difference.kernel).map(finding).collect()
+    launches().unique_by(|difference| difference.kernel_key()).map(finding).collect()
 }
 
 impl Outcome {
@@ -80,6 +87,12 @@ impl Outcome {
 
     fn repeats(&self, difference: &LaunchDifference) -> bool {
         self.counterpart(difference).is_some_and(|own| own.hash == difference.hash)
+    }
+
+    /// Whether a launch has given the reference's result with the size that was tried, if it has run with that.
+    fn agrees_in_trial(&self, launch: u64) -> Option<bool> {
+        let has_run = self.has_passed(launch) && !self.refused_sizes.contains(&launch);
+        has_run.then(|| self.launches.iter().all(|difference| difference.launch != launch))
     }
 
     fn has_passed(&self, launch: u64) -> bool {
@@ -131,11 +144,11 @@ impl<'a> Inquiry<'a> {
         }
         let until = last.filter(|_| refilled.stop.is_none());
         let same = again(FILLS[0], until)?;
-        let varying: HashSet<&str> = same.launches.iter().map(|difference| &*difference.kernel).collect();
-        let is_open = found.iter().any(|finding| !varying.contains(&*finding.first.kernel));
+        let varying: HashSet<_> = same.launches.iter().map(|difference| difference.kernel_key()).collect();
+        let is_open = found.iter().any(|finding| !varying.contains(&finding.first.kernel_key()));
         let confirming = if is_open { again(FILLS[1], last)? } else { Outcome::default() };
         for finding in &mut found {
-            if varying.contains(&*finding.first.kernel) || !confirming.repeats(&finding.first) {
+            if varying.contains(&finding.first.kernel_key()) || !confirming.repeats(&finding.first) {
                 finding.kind = Kind::Varies;
             }
         }
@@ -149,34 +162,42 @@ impl<'a> Inquiry<'a> {
         Ok(())
     }
 
-    /// Runs each side with the work-group size that the other chooses, or just once more if there is none to try.
+    /// Runs each side with the work-group size that the other chooses. If that explains nothing, it runs this side again.
     fn classify(
         &self,
         side: &Side,
         own_sizes: &BTreeMap<u64, Vec<u64>>,
         found: &mut [Finding],
     ) -> Result<()> {
-        let last = found.iter().map(|finding| finding.first.launch).max();
-        let swapped = match own_sizes.keys().max() {
-            Some(last) => self.follow(self.reference, FILLS[0], own_sizes.clone(), Some(*last))?,
-            None => Outcome::default(),
-        };
+        let swapped = self.try_sizes(self.reference, own_sizes)?;
         let mut to_try = swapped.chosen_sizes.clone();
         to_try.retain(|launch, size| own_sizes.get(launch).is_some_and(|own| own != size));
-        let again = self.follow(side, FILLS[0], to_try.clone(), last)?;
-        for finding in found.iter_mut().filter(|finding| again.has_passed(finding.first.launch)) {
-            let first = &finding.first;
-            if let Some((theirs, own)) = to_try.get(&first.launch).zip(own_sizes.get(&first.launch)) {
-                finding.chosen_sizes = Some([theirs.clone(), own.clone()]);
-                finding.is_cured = again.launches.iter().all(|difference| difference.launch != first.launch);
-                if finding.is_cured || swapped.counterpart(first).is_some() {
-                    finding.kind = Kind::WorkGroupSize;
-                }
-            } else if !again.repeats(first) {
+        let tried = self.try_sizes(side, &to_try)?;
+        for finding in found.iter_mut() {
+            let launch = finding.first.launch;
+            let Some((theirs, own)) = to_try.get(&launch).zip(own_sizes.get(&launch)) else { continue };
+            let (is_cured, changes_reference) =
+                (tried.agrees_in_trial(launch), swapped.agrees_in_trial(launch).map(|agrees| !agrees));
+            if is_cured == Some(true) || changes_reference == Some(true) {
+                finding.kind = Kind::WorkGroupSize;
+            }
+            finding.work_groups =
+                Some(WorkGroups { reference: theirs.clone(), own: own.clone(), is_cured, changes_reference });
+        }
+        let open: Vec<_> = found.iter_mut().filter(|finding| finding.kind == Kind::Differs).collect();
+        let Some(last) = open.iter().map(|finding| finding.first.launch).max() else { return Ok(()) };
+        let again = self.follow(side, FILLS[0], BTreeMap::new(), Some(last))?;
+        for finding in open {
+            if again.has_passed(finding.first.launch) && !again.repeats(&finding.first) {
                 finding.kind = Kind::Varies;
             }
         }
         Ok(())
+    }
+
+    fn try_sizes(&self, side: &Side, sizes: &BTreeMap<u64, Vec<u64>>) -> Result<Outcome> {
+        let run = |last: &u64| self.follow(side, FILLS[0], sizes.clone(), Some(*last));
+        sizes.keys().max().map_or(Ok(Outcome::default()), run)
     }
 
     /// Gives the reason if the recording cannot run on this side.
@@ -187,9 +208,9 @@ impl<'a> Inquiry<'a> {
             .findings
             .iter()
             .filter(|finding| finding.kind == Kind::Varies && finding.on == self.reference.label);
-        let varying: HashSet<&str> = varying.map(|finding| &*finding.first.kernel).collect();
+        let varying: HashSet<_> = varying.map(|finding| finding.first.kernel_key()).collect();
         let mut found = findings(side, &outcome, Kind::Differs);
-        found.retain(|finding| !varying.contains(&*finding.first.kernel));
+        found.retain(|finding| !varying.contains(&finding.first.kernel_key()));
         outcome.chosen_sizes.retain(|launch, _| found.iter().any(|finding| finding.first.launch == *launch));
         if !found.is_empty() {
             self.classify(side, &outcome.chosen_sizes, &mut found)?;

@@ -75,8 +75,8 @@ pub struct Follower<'a> {
     sizes: &'a BTreeMap<u64, Vec<u64>>,
     store: store::Reader,
     pending: Vec<Pending>,
-    /// The kernels that have differed.
-    known: HashSet<Rc<str>>,
+    /// The kernels that have differed, by their names and their programs.
+    known: HashSet<(Rc<str>, u64)>,
 }
 
 impl<'a> Follower<'a> {
@@ -116,7 +116,7 @@ impl<'a> Follower<'a> {
             return Ok(());
         }
         let tolerance = self.job.tolerance.beside(launch.size_beside(output)?);
-        let (kernel, image) = (used.kernel_name(), used.memory.shape().image());
+        let (kernel, image) = ((used.kernel_name(), used.program_hash()), used.memory.shape().image());
         let mut picture = image
             .filter(|_| !self.known.contains(&kernel))
             .map(|image| (Picture::new(image.region), image.pixel));
@@ -130,7 +130,8 @@ impl<'a> Follower<'a> {
         }
         self.teller.tell(Event::Launch(Box::new(LaunchDifference {
             launch: launch.number,
-            kernel: kernel.to_string(),
+            kernel: kernel.0.to_string(),
+            program: format!("{:016x}", kernel.1),
             sizes: launch.sizes.clone(),
             argument: used.argument,
             parameter: output.parameter.clone(),

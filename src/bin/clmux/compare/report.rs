@@ -56,16 +56,23 @@ impl Finding {
             Kind::UnwrittenMemory => "The program is at fault: the result changes with what new memory holds.".into(),
             Kind::Varies if on == reference => "The program is at fault: it has a race, or relies on the order of atomics.".into(),
             Kind::Varies => format!("It has a race that {reference} hides, or else the driver of {on} is at fault."),
-            Kind::WorkGroupSize if self.is_cured => "The program is at fault: it has to give a work-group size.".into(),
-            Kind::WorkGroupSize => format!("The program is at fault: {reference} too changes its result with the size."),
+            Kind::WorkGroupSize => match self.work_groups.as_ref().and_then(|sizes| sizes.changes_reference) {
+                Some(true) => "The program is at fault: the reference's result changes with the size too, so it has to give one.".into(),
+                Some(false) => format!("The size matters only on {on}: the kernel may lack a barrier, or else that driver is at fault."),
+                None => "The program has to give a work-group size, unless that driver is at fault.".into(),
+            },
             Kind::Differs => "Each device repeats its result: a driver is wrong, or the kernel relies on what OpenCL leaves open.".into(),
         };
-        let trial = self.chosen_sizes.as_ref().map(|[theirs, own]| {
-            let outcome = if self.is_cured { "That cures it" } else { "That does not cure it" };
+        let trial = self.work_groups.as_ref().map(|sizes| {
+            let outcome = match sizes.is_cured {
+                Some(true) => "cures it",
+                Some(false) => "does not cure it",
+                None => "does not run there",
+            };
             format!(
-                "{on} chooses work-groups of {}, and was also asked for the reference's {}. {outcome}.",
-                size(own),
-                size(theirs)
+                "{on} chooses work-groups of {}. The reference's size, {}, {outcome}.",
+                size(&sizes.own),
+                size(&sizes.reference)
             )
         });
         trial.into_iter().chain([verdict]).collect()

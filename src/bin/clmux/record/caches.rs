@@ -1,10 +1,36 @@
 //! Hides the caches in which programs keep their compiled kernels, so that they build from source.
 
 use anyhow::{Context, Result};
+use std::path::Path;
 use tempfile::TempDir;
 
-/// Their folders within the user's cache.
-const KNOWN: [&str; 5] = ["darktable", "hashcat", "libsycl_cache", "opencv", "pyopencl"];
+/// Their places within the user's cache. tinygrad keeps its downloads beside its database.
+const KNOWN: [&str; 8] = [
+    "darktable",
+    "hashcat",
+    "libsycl_cache",
+    "opencv",
+    "pyopencl",
+    "tinygrad/cache.db",
+    "tinygrad/cache.db-shm",
+    "tinygrad/cache.db-wal",
+];
+
+/// Fills `copy` with links to all in `real` but the caches. `place` is where both lie within the user's cache.
+fn link_all(real: &Path, copy: &Path, place: &Path) -> std::io::Result<()> {
+    for entry in real.read_dir()? {
+        let name = entry?.file_name();
+        let (real, copy, place) = (real.join(&name), copy.join(&name), place.join(&name));
+        match KNOWN.iter().map(Path::new).find(|known| known.starts_with(&place)) {
+            Some(known) if known == place => {}
+            Some(_) if real.is_dir() => {
+                std::fs::create_dir(&copy).and_then(|()| link_all(&real, &copy, &place))?
+            }
+            _ => std::os::unix::fs::symlink(real, copy)?,
+        }
+    }
+    Ok(())
+}
 
 /// A folder with links to all else in the user's cache, unless the user has no such cache.
 pub fn without_binaries() -> Result<Option<TempDir>> {
@@ -12,15 +38,10 @@ pub fn without_binaries() -> Result<Option<TempDir>> {
     else {
         return Ok(None);
     };
-    let link_all = || {
+    let hide = || {
         let folder = tempfile::Builder::new().prefix("cache-").tempdir_in(crate::carried::loader_folder()?)?;
-        for entry in real.read_dir()? {
-            let name = entry?.file_name();
-            if !KNOWN.iter().any(|known| name == *known) {
-                std::os::unix::fs::symlink(real.join(&name), folder.path().join(&name))?;
-            }
-        }
+        link_all(&real, folder.path(), Path::new(""))?;
         anyhow::Ok(Some(folder))
     };
-    link_all().context("cannot hide the cached kernels; --keep-caches does without that")
+    hide().context("cannot hide the cached kernels; --keep-caches does without that")
 }

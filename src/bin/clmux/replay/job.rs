@@ -49,6 +49,8 @@ pub struct Job {
 pub struct LaunchDifference {
     pub launch: u64,
     pub kernel: String,
+    /// A hash of its program's code and options.
+    pub program: String,
     #[serde(flatten)]
     pub sizes: Sizes,
     pub argument: Option<u32>,
@@ -59,6 +61,13 @@ pub struct LaunchDifference {
     pub image: Option<ImageDifference>,
     /// A hash of the result.
     pub hash: String,
+}
+
+impl LaunchDifference {
+    /// Programs that generate their kernels give one name to many.
+    pub fn kernel_key(&self) -> (&str, &str) {
+        (&self.kernel, &self.program)
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -98,6 +107,8 @@ pub enum Event {
     Launch(Box<LaunchDifference>),
     /// The work-group size that the driver would choose for this launch.
     Chooses(u64, Vec<u64>),
+    /// The driver does not take the size that was to be tried for this launch.
+    RefusesSize(u64),
     Read(ReadDifference),
     /// A call that has read, with its function and a hash of its data.
     Data(u64, String, u64),

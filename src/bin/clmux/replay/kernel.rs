@@ -147,6 +147,13 @@ impl Use {
         self.kernel.kernel().map(|kernel| kernel.name.clone()).unwrap_or_default()
     }
 
+    pub fn program_hash(&self) -> u64 {
+        self.kernel
+            .parent(Kind::Program)
+            .and_then(|object| object.program())
+            .map_or(0, |program| program.hash)
+    }
+
     pub fn parameter(&self) -> Parameter {
         self.argument.map(|index| parameter(&self.kernel, index)).unwrap_or_default()
     }

@@ -2,6 +2,7 @@
 
 use super::chain::Chain;
 use super::device::{counted, words};
+use super::job::Event;
 use super::kernel::{self, Use};
 use super::launch::{Launch, Sizes};
 use super::memory::LastUse;
@@ -84,7 +85,11 @@ impl Player<'_> {
             // A launch with no range has no work.
             Some(_) if launch.sizes.global.is_empty() => {}
             Some(kernel) => {
-                if trial.is_none_or(|local| run_kernel(chain, kernel, &launch.sizes, &local).is_err()) {
+                let has_worked = trial.map(|local| run_kernel(chain, kernel, &launch.sizes, &local).is_ok());
+                if has_worked == Some(false) {
+                    self.teller.tell(Event::RefusesSize(launch.number))?;
+                }
+                if has_worked != Some(true) {
                     run_kernel(chain, kernel, &launch.sizes, &launch.sizes.local)?;
                 }
             }

@@ -3,7 +3,7 @@
 //! | Modules | Job |
 //! |---|---|
 //! | `stage`, `side`, `job`, `child` | Start a process for one pass over a recording, and gather what it says |
-//! | `player`, `contexts`, `builds`, `arguments`, `commands`, `launches`, `reads` | Follow each kind of call |
+//! | `player`, `contexts`, `builds`, `arguments`, `commands`, `launches`, `reads`, `user_events` | Follow each kind of call |
 //! | `recorded`, `translate`, `table` | Check a recorded call's arguments, and turn them into the replay's |
 //! | `device`, `object`, `memory`, `program`, `kernel`, `chain`, `launch` | The driver's objects and commands |
 //! | `element`, `types`, `difference` | The type of some data, and whether two results agree |
@@ -32,12 +32,14 @@ pub mod stage;
 mod table;
 mod translate;
 pub mod types;
+mod user_events;
 
 use crate::run::{View, values};
 use crate::text::{list, shown};
 use crate::{output, settings, style};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clmux_recording::{Call, Recording};
 use clmux_views::names::Names;
 use job::{FILLS, ReadDifference, Stop, Task};
@@ -68,6 +70,9 @@ pub struct Options {
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_missing_value = "1",
           value_parser = values::checks)]
     check: Option<String>,
+    /// Write each program's source, options and logs to this folder, and build the edited ones [CLMUX_PROGRAMS]
+    #[arg(long, value_name = "DIR", value_parser = PathBufValueParser::new().try_map(values::folder))]
+    programs: Option<PathBuf>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -105,10 +110,13 @@ pub fn counted(count: u64, one: &str, many: &str) -> String {
 }
 
 impl Stop {
-    /// The end of its output, indented.
+    /// Its output, indented, and without the middle if it is long.
     pub fn lines(&self) -> Vec<String> {
-        let lines: Vec<_> = self.output.lines().filter(|line| !line.trim().is_empty()).collect();
-        lines[lines.len().saturating_sub(20)..].iter().map(|line| format!("  | {}", shown(line))).collect()
+        let mut lines: Vec<_> = self.output.lines().filter(|line| !line.trim().is_empty()).collect();
+        if lines.len() > 20 {
+            lines.splice(10..lines.len() - 9, ["..."]);
+        }
+        lines.iter().map(|line| format!("  | {}", shown(line))).collect()
     }
 }
 
@@ -181,7 +189,8 @@ fn print(file: &Path, outcome: &Outcome, unwritten: u64) -> Result<()> {
 
 pub fn main(options: Options) -> Result<ExitCode> {
     let warnings = warn_about(&options.file)?;
-    let variables = options.view.variables()?;
+    let mut variables = options.view.variables()?;
+    variables.extend(options.programs.map(|folder| (settings::CLMUX_PROGRAMS.name, folder.into())));
     let is_pinned = [&settings::CLMUX_DRIVERS, &settings::CLMUX_DEVICES]
         .iter()
         .any(|setting| setting.raw().is_some() || variables.iter().any(|(name, _)| *name == setting.name));

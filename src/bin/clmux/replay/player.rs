@@ -14,6 +14,7 @@ use super::program::Recipe;
 use super::reads::Transfers;
 use super::recorded::Recorded;
 use super::table::Table;
+use super::user_events::UserEvents;
 use crate::api::{self, Arguments, Function, Function::*, Object as Kind, Param, Type, constants::*};
 use anyhow::{Context, Result, bail};
 use clmux_recording::{Call, Record, Recording, format::Role};
@@ -52,7 +53,7 @@ pub struct Player<'a> {
     pub(super) transfers: Transfers,
     /// The queues that may have commands.
     busy: Vec<Rc<Object>>,
-    unset: Vec<Rc<Object>>,
+    pub(super) user_events: UserEvents,
     /// Events with callbacks. The program may have taken one as the sign to go on.
     pub(super) announced: Vec<Rc<Object>>,
     /// Shared memory that the program has freed, and that a command may still use.
@@ -77,11 +78,11 @@ impl<'a> Player<'a> {
         watcher: Box<dyn Watcher + 'a>,
         devices: Devices<'a>,
     ) -> Self {
-        let (totals, process, others, binaries, transfers, busy, unset, announced, freed, later) =
+        let (totals, process, others, binaries, transfers, busy, user_events, announced, freed, later) =
             Default::default();
         #[rustfmt::skip]
         let player = Self {
-            job, teller, watcher, devices, totals, process, others, binaries, transfers, busy, unset, announced, freed,
+            job, teller, watcher, devices, totals, process, others, binaries, transfers, busy, user_events, announced, freed,
             later,
         };
         player
@@ -118,7 +119,7 @@ impl<'a> Player<'a> {
             }
         }
         self.teller.step(format_args!("the last wait, after launch {}", self.totals.launches));
-        for event in std::mem::take(&mut self.unset) {
+        for event in self.user_events.take_all() {
             // SAFETY: it is a user event.
             unsafe { event.call(clSetUserEventStatus, &[CL_COMPLETE as u64])? };
         }
@@ -140,7 +141,7 @@ impl<'a> Player<'a> {
 
     /// Whether some command might be waiting for a call that has yet to come.
     pub(super) fn is_held(&self) -> bool {
-        !self.unset.is_empty()
+        self.user_events.hold_commands()
     }
 
     /// Lets all commands end, unless some cannot.
@@ -176,6 +177,7 @@ impl<'a> Player<'a> {
         if !self.busy.iter().any(|busy| Rc::ptr_eq(busy, &queue)) {
             self.busy.push(queue.clone());
         }
+        waits.iter().for_each(|event| self.user_events.note_waiter(event));
         Chain::new(queue, waits)
     }
 
@@ -194,7 +196,7 @@ impl<'a> Player<'a> {
 
     pub(super) fn wait(&mut self, call: &Call, event: Rc<Object>) -> Result<()> {
         self.flush_all()?;
-        if self.is_held() {
+        if self.is_held() || self.user_events.is_unset(&event) {
             self.put_off(call, Later::Wait(event));
             return Ok(());
         }
@@ -290,7 +292,8 @@ impl<'a> Player<'a> {
             }
             clGetProgramInfo => return self.note_binaries(call),
             clSetEventCallback if call.number(Param::command_exec_callback_type) == CL_COMPLETE as u64 => {
-                self.announced.push(self.object(call, Param::event, Kind::Event)?);
+                let event = self.object(call, Param::event, Kind::Event)?;
+                self.announced.extend((!self.user_events.is_unset(&event)).then_some(event));
                 return Ok(());
             }
             clGetEventInfo | clGetEventProfilingInfo if Self::tells_the_end(call) => {}
@@ -344,7 +347,7 @@ impl<'a> Player<'a> {
                 let event = self.object(call, Param::event, Kind::Event)?;
                 // SAFETY: it is an event.
                 unsafe { event.call(function, &[call.number(Param::execution_status)])? };
-                self.unset.retain(|unset| !Rc::ptr_eq(unset, &event));
+                self.user_events.remove(&event);
             }
             clGetEventInfo | clGetEventProfilingInfo => {
                 self.wait(call, self.object(call, Param::event, Kind::Event)?)?
@@ -392,7 +395,9 @@ impl<'a> Player<'a> {
         };
         // SAFETY: only numbers are passed.
         let object = unsafe { context.make(function, &args, detail)? };
-        self.unset.extend((function == clCreateUserEvent).then(|| object.clone()));
+        if function == clCreateUserEvent {
+            self.user_events.add(object.clone());
+        }
         self.hand_out(call, call.result(), object);
         Ok(())
     }

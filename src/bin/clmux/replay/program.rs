@@ -5,6 +5,7 @@ use super::element::Element;
 use super::object::{Detail, Object};
 use crate::api::{Function, Function::*, constants::*};
 use anyhow::{Result, bail, ensure};
+use clmux_recording::hash;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::CString;
@@ -38,6 +39,8 @@ pub struct Recipe {
 
 pub struct Program {
     pub recipe: Recipe,
+    /// It tells kernels of one name apart, in any process.
+    pub hash: u64,
     /// What the names of types have been found to stand for.
     pub types: RefCell<HashMap<String, Element>>,
 }
@@ -132,8 +135,14 @@ impl Recipe {
         Self { units: vec![unit], link_options: None }
     }
 
+    fn hash(&self) -> u64 {
+        let texts = self.units.iter().flat_map(|unit| [&*unit.code, &unit.options]);
+        hash(&texts.flat_map(|text| hash(text).to_le_bytes()).collect::<Vec<_>>()) as u64
+    }
+
     pub fn build(&self, context: &Rc<Object>) -> Result<Rc<Object>> {
-        let detail = Detail::Program(Program { recipe: self.clone(), types: RefCell::default() });
+        let detail =
+            Detail::Program(Program { recipe: self.clone(), hash: self.hash(), types: RefCell::default() });
         if let ([unit], None) = (&self.units[..], &self.link_options) {
             let (program, options) = (unit.create(context, detail)?, unit.options()?);
             // SAFETY: the options are a C string.

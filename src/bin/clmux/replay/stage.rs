@@ -49,6 +49,7 @@ pub struct Outcome {
     pub notes: Vec<String>,
     pub launches: Vec<LaunchDifference>,
     pub chosen_sizes: BTreeMap<u64, Vec<u64>>,
+    pub refused_sizes: BTreeSet<u64>,
     pub reads: Vec<ReadDifference>,
     pub data: BTreeMap<u64, (String, u64)>,
     pub unwritten: BTreeSet<u64>,
@@ -74,6 +75,7 @@ impl Outcome {
                 Event::Device(_) | Event::Note(_) => {}
                 Event::Launch(difference) => all.launches.push(*difference),
                 Event::Chooses(launch, size) => _ = all.chosen_sizes.insert(launch, size),
+                Event::RefusesSize(launch) => _ = all.refused_sizes.insert(launch),
                 Event::Read(difference) => all.reads.push(difference),
                 Event::Data(call, function, hash) => _ = all.data.insert(call, (function, hash)),
                 Event::Unwritten(call) => _ = all.unwritten.insert(call),
