@@ -25,7 +25,8 @@ def opencv() -> Any:
 
 
 def tinygrad() -> Any:
-    inputs, weights = (importlib.import_module("tinygrad").Tensor(data, device="CL") for data in (NUMBERS, NUMBERS.T / 8))
+    tensor = importlib.import_module("tinygrad").Tensor
+    inputs, weights = (tensor(data, device="CL") for data in (NUMBERS, NUMBERS.T / 8))
     loss = (inputs @ weights).tanh().log_softmax().mean()
     return loss.gradient(weights)[0].numpy().sum()
 

@@ -31,9 +31,9 @@ static void open_device(void) {
 }
 
 static inline cl_program build(const char *source, const char *options) {
-    cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, &status);
-    CHECK(clBuildProgram(program, 0, NULL, options, NULL, NULL));
-    return program;
+    cl_program made = clCreateProgramWithSource(context, 1, &source, NULL, &status);
+    CHECK(clBuildProgram(made, 0, NULL, options, NULL, NULL));
+    return made;
 }
 
 /* Runs a kernel over COUNT items, with one or two memory objects. */

@@ -170,3 +170,20 @@ fn an_edited_kernel_is_replayed() {
         "41 recorded, 42 now",
     );
 }
+
+/// The file has `features parts images threads`, built for i686 and run on PoCL for that processor.
+#[test]
+#[ignore = "needs real drivers"]
+fn a_recording_of_a_32_bit_program_replays_exactly() {
+    let (machine, file) = (pocl(), project_file("tests/fixtures/32-bit.clmux"));
+    let file = file.to_str().unwrap();
+    assert_has(
+        &ends_with(0, &machine, &["replay", "--drivers", "pocl", file]).stdout,
+        "5 reads, all exactly",
+    );
+    let shown = ends_with(0, &machine, &["show", file]).stdout;
+    for wanted in ["{origin=32768, size=32768}", "region=[16, 5, 1]", "row_pitch=128", "arg_value=sampler#1"]
+    {
+        assert_has(&shown, wanted);
+    }
+}
