@@ -1,15 +1,16 @@
-//! Follows each failed call in the trace with the place in the program that made it.
+//! Follows each failed call in a trace or a recording with the place in the program that made it.
 
 use super::trace::Trace;
 use crate::api::Function;
 use crate::observe::{Call, Event, Interest, Observer, publish};
 use clmux_views::events::Note;
 
-pub struct Callers(&'static Trace);
+pub struct Callers(Option<&'static Trace>);
 
 impl Callers {
-    pub fn new(trace: &'static Trace) -> Option<Self> {
-        trace.views.records.map(|_| Self(trace))
+    /// With no trace to suit, it is for all calls.
+    pub fn new(trace: Option<&'static Trace>) -> Self {
+        Self(trace)
     }
 }
 
@@ -17,12 +18,12 @@ impl Observer for Callers {
     type State = ();
 
     fn interest(&self, function: Function) -> Interest {
-        if self.0.filter.has_function(function) { Interest::Failures } else { Interest::None }
+        if self.0.is_none_or(|trace| trace.filter.has_function(function)) { Interest::Failures } else { Interest::None }
     }
 
     fn after(&self, call: &mut Call, _: &mut ()) {
         // A refusal has named its callers already.
-        if call.mark() != Some("refused") && self.0.filter.has_driver(call.platform()) {
+        if call.mark() != Some("refused") && self.0.is_none_or(|trace| trace.filter.has_driver(call.platform())) {
             let callers = call.thread.stack().callers().join("\n");
             publish(call.platform(), &Event::Note(Note::new("caller", callers.as_bytes())));
         }

@@ -38,7 +38,7 @@ pub fn wanted() -> Vec<&'static dyn Stage> {
         stage((has_records || trace.is_some()).then(|| explain::Explainer::new(narrowed))),
         stage(has_records.then(explain::Crashes::default)),
         stage(has_records.then_some(explain::Listener)),
-        stage(trace.and_then(callers::Callers::new)),
+        stage(has_records.then(|| callers::Callers::new(narrowed))),
         stage(checker),
         stage(fail::Injector::new()),
         stage(is_deep.then(check::Ordering::default)),

@@ -16,6 +16,14 @@ fn a_failed_call_is_followed_by_its_callers_in_every_view() {
 }
 
 #[test]
+fn a_recording_has_the_lines_of_its_failed_calls() {
+    let machine = Machine::of(&["a"]).with("CLMUX_FAIL", "clCreateBuffer=CL_OUT_OF_RESOURCES");
+    machine.compile("leak.c", "leak", &[]);
+    outcome(&mut machine.clmux(&["record", "-o", "run", "--", "./leak"]));
+    assert_has(&outcome(&mut machine.clmux(&["show", "run"])).ok().stdout, "/leak.c:10 in main\n");
+}
+
+#[test]
 fn under_the_command_a_place_is_a_line_of_source_and_the_helper_leaves_no_trace() {
     let machine = Machine::of(&["a"]);
     machine.compile("leak.c", "leak", &[]);

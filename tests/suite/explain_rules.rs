@@ -9,6 +9,7 @@ macro_rules! cases {
         call!($name($($arg),*));
     )*};
 }
+pub(crate) use cases;
 
 fn fits(text: &str, pattern: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return text == pattern };
@@ -18,7 +19,7 @@ fn fits(text: &str, pattern: &str) -> bool {
 
 /// Runs a program of cases, each of which has to fail. An empty pattern stands for no explanation.
 #[track_caller]
-fn check(machine: &Machine, program: impl FnOnce()) {
+pub fn check(machine: &Machine, program: impl FnOnce()) {
     let stderr = machine.with("CLMUX_TRACE", "errors").run(program).ok().stderr;
     let is_wrong = |case: &&str| {
         let (wanted, trace) = case.split_once('\n').unwrap();
@@ -29,36 +30,36 @@ fn check(machine: &Machine, program: impl FnOnce()) {
     assert!(stderr.contains("case: ") && wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
-fn buffer(session: &Session, flags: u64, size: usize) -> usize {
+pub fn buffer(session: &Session, flags: u64, size: usize) -> usize {
     create!(clCreateBuffer(session.context, flags, size, 0)).unwrap()
 }
 
-fn part(buffer: usize, origin: usize, size: usize) -> usize {
+pub fn part(buffer: usize, origin: usize, size: usize) -> usize {
     create!(clCreateSubBuffer(buffer, 0, CL_BUFFER_CREATE_TYPE_REGION, &[origin, size])).unwrap()
 }
 
-const BYTES: [u32; 2] = [CL_RGBA, CL_UNORM_INT8];
+pub const BYTES: [u32; 2] = [CL_RGBA, CL_UNORM_INT8];
 
 /// A `cl_image_desc`.
-fn plane(width: usize, height: usize, row_pitch: usize, memory: usize) -> [usize; 9] {
+pub fn plane(width: usize, height: usize, row_pitch: usize, memory: usize) -> [usize; 9] {
     [CL_MEM_OBJECT_IMAGE2D as usize, width, height, 0, 0, row_pitch, 0, 0, memory]
 }
 
-fn image(session: &Session, flags: u64, format: [u32; 2]) -> usize {
+pub fn image(session: &Session, flags: u64, format: [u32; 2]) -> usize {
     create!(clCreateImage(session.context, flags, &format, &plane(8, 4, 0, 0), 0)).unwrap()
 }
 
-fn program(session: &Session, source: &std::ffi::CStr) -> usize {
+pub fn program(session: &Session, source: &std::ffi::CStr) -> usize {
     create!(clCreateProgramWithSource(session.context, 1, &source.as_ptr(), 0)).unwrap()
 }
 
-const fn three(a: usize, b: usize, c: usize) -> [usize; 3] {
+pub const fn three(a: usize, b: usize, c: usize) -> [usize; 3] {
     [a, b, c]
 }
 
-const ZERO: [usize; 3] = [0; 3];
+pub const ZERO: [usize; 3] = [0; 3];
 
-extern "C" fn callback() {}
+pub extern "C" fn callback() {}
 
 #[test]
 #[ignore = "needs real drivers"]
@@ -95,7 +96,7 @@ fn handles_lists_queries_devices_and_queues() {
             clGetKernelInfo(kernel, CL_DEVICE_NAME, 0, 0, room) => "CL_DEVICE_NAME is a query of clGetDeviceInfo, not of clGetKernelInfo";
             clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, 3, room, 0) => "the answer to CL_KERNEL_FUNCTION_NAME takes 7 bytes, but param_value_size is 3";
             clGetMemObjectInfo(buffer, CL_MEM_SIZE, 4, room, 0) => "the answer to CL_MEM_SIZE takes 8 bytes, but param_value_size is 4";
-            clGetDeviceInfo(device, 7, 0, 0, room) => "0x7 is not the name of any query";
+            clGetDeviceInfo(device, 7, 0, 0, room) => "0x7 is not a registered query, and this driver does not answer it";
             clGetDeviceInfo(device, CL_DEVICE_WARP_SIZE_NV, 4, room, 0) => "CL_DEVICE_WARP_SIZE_NV is not a core query of clGetDeviceInfo, *";
             clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_GLOBAL_WORK_SIZE, 0, 0, room) => "only a built-in kernel has *";
             clGetCommandQueueInfo(queue, CL_QUEUE_SIZE, 4, room, 0) => "only a queue on the device has a CL_QUEUE_SIZE, and queue#1 is on the host";
@@ -167,6 +168,7 @@ fn transfers_maps_events_and_svm() {
         let (mut waiting, svm) = (0usize, call!(clSVMAlloc(context, 0, 256, 0)));
         must!(clEnqueueMarkerWithWaitList(timed, 1, &gate, &mut waiting));
         must!(clSetUserEventStatus(user, -5));
+        let mapped = call!(clEnqueueMapBuffer(queue, hidden, 1, CL_MAP_READ, 0, 4, 0, 0, 0, 0));
         must!(clFinish(queue));
         cases! {
             clEnqueueReadBuffer(queue, data, 1, 400, 3800, room, 0, 0, 0) => "bytes 400..4200 lie outside buffer#2, which has 4000";
@@ -178,6 +180,8 @@ fn transfers_maps_events_and_svm() {
             clEnqueueMapBuffer(queue, data, 1, CL_MAP_READ, 0, 0, 0, 0, 0, 0) => "size is 0, which this driver does not accept";
             clEnqueueCopyBuffer(queue, data, sub, 1000, 0, 100, 0, 0, 0) => "bytes 1000..1100 and 1024..1124 of buffer#2 overlap";
             clEnqueueUnmapMemObject(queue, data, room, 0, 0, 0) => "buffer#2 is not mapped";
+            clEnqueueUnmapMemObject(queue, hidden, mapped + 1, 0, 0, 0) => "mapped_ptr is 0x*1, but buffer#3 is mapped at 0x*0";
+            clEnqueueNativeKernel(queue, callback as *const () as usize, 0, 4, 0, 0, 0, 0, 0, 0) => "cb_args is 4, but args is NULL";
             clEnqueueMigrateMemObjects(queue, 1, &data, 64, 0, 0, 0) => "the bits 0x40 are not flags of a migration";
 
             clEnqueueReadBufferRect(queue, data, 1, &ZERO, &ZERO, &three(4, 4, 0), 0, 0, 0, 0, room, 0, 0, 0) => "region[2] is 0; *";
@@ -185,6 +189,7 @@ fn transfers_maps_events_and_svm() {
             clEnqueueReadBufferRect(queue, data, 1, &ZERO, &ZERO, &square, 0, 0, 8, 16, room, 0, 0, 0) => "host_slice_pitch 16 must be a multiple of a row's 8 bytes, and hold 4 rows";
             clEnqueueReadBufferRect(queue, data, 1, &three(2, 1, 0), &ZERO, &square, 1000, 0, 0, 0, room, 0, 0, 0) => "the rectangle's bytes 1002..4006 lie outside buffer#2, which has 4000";
             clEnqueueCopyBufferRect(queue, data, data, &ZERO, &three(1, 1, 0), &square, 10, 100, 10, 100, 0, 0, 0) => "both rectangles have byte 11 of buffer#2";
+            clEnqueueCopyBufferRect(queue, data, data, &ZERO, &three(0, 0, 9), &square, 10, 100, 20, 200, 0, 0, 0) => "within one buffer the pitches must agree, but rows have 10 and 20 bytes, and slices 100 and 200";
             clEnqueueReadImage(queue, picture, 1, &three(0, 1, 0), &square, 0, 0, room, 0, 0, 0) => "pixels 1..5 in dimension 1 lie outside image#1, which is 8 x 4 x 1";
             clEnqueueCopyImageToBuffer(queue, picture, data, &ZERO, &square, 3990, 0, 0, 0) => "bytes 3990..4054 lie outside buffer#2, which has 4000";
             clEnqueueCopyImage(queue, picture, floats, &ZERO, &ZERO, &square, 0, 0, 0) => "image#1 has CL_RGBA and CL_UNORM_INT8, but image#2 has CL_RGBA and CL_FLOAT";
@@ -210,7 +215,7 @@ fn transfers_maps_events_and_svm() {
     });
 }
 
-const KERNELS: &std::ffi::CStr = c"
+pub const KERNELS: &std::ffi::CStr = c"
     kernel void scale(global float *x, local int *scratch, float factor) {}
     kernel void paint(write_only image2d_t to, sampler_t how) {}
     kernel __attribute__((reqd_work_group_size(8, 1, 1))) void fixed() {}
@@ -239,6 +244,7 @@ fn programs_arguments_and_launches() {
         cases! {
             clCreateProgramWithSource(context, 1, &0usize, 0, 0) => "strings[0] is NULL";
             clCreateProgramWithBinary(context, 1, &device, &KERNELS.count_bytes(), &KERNELS.as_ptr(), 0, 0) => "binaries[0] is source text, *";
+            clCreateProgramWithBinary(context, 1, &device, &20usize, &[0x0723_0203u32; 5].as_ptr(), 0, 0) => "binaries[0] is SPIR-V, *";
             clCreateKernel(fresh, c"scale", 0) => "program#3 has not been built";
             clLinkProgram(context, 0, 0, 0, 1, &fresh, 0, 0, 0) => "program#3 has not been built; a link takes compiled objects and libraries";
             clBuildProgram(fresh, 0, 0, c"-D N -w --fast", 0, 0) => "of the options, the specification does not define \"--fast\"";
@@ -273,16 +279,20 @@ fn programs_arguments_and_launches() {
 #[ignore = "needs real drivers"]
 fn what_only_rusticl_and_oclgrind_reject() {
     check(&four_drivers().with("CLMUX_DRIVERS", "rusticl"), || {
-        let Session { platform, context, queue, buffer, kernel, .. } = Session::first();
+        let Session { platform, device, context, queue, buffer, program, kernel } = Session::first();
         must!(clSetKernelArg(kernel, 0, 8, &buffer));
         cases! {
             clCreateImage(context, 0, &BYTES, &plane(8, 4, 64, 0), 0, 0) => "the image's row_pitch is 64, and must be 0 while host_ptr is NULL";
+            clGetSupportedImageFormats(context, 0, CL_MEM_OBJECT_BUFFER, 0, 0, &mut 0) => "CL_MEM_OBJECT_BUFFER is not a type of image";
             clCreateSampler(context, 1, CL_FILTER_LINEAR, CL_FILTER_LINEAR, 0) => "CL_FILTER_LINEAR is not an addressing mode";
             clCreateSampler(context, 1, CL_ADDRESS_NONE, 0, 0) => "0x0 is not a filter mode";
             clEnqueueMapBuffer(queue, buffer, 1, CL_MAP_READ | CL_MAP_WRITE_INVALIDATE_REGION, 0, 4, 0, 0, 0, 0) => "CL_MAP_WRITE_INVALIDATE_REGION goes with no other flag";
             clEnqueueNDRangeKernel(queue, kernel, 1, &usize::MAX, &4usize, 0, 0, 0, 0) => "the range ends at 18446744073709551619 in dimension 0, *";
             clEnqueueNDRangeKernel(queue, kernel, 1, 0, &8192usize, &8192usize, 0, 0, 0) => "local size 8192 in dimension 0 is more than the 1024 of *";
             clGetDeviceIDs(platform, CL_DEVICE_TYPE_DEFAULT, 0, 0, &mut 0) => "the driver rejects what the specification allows: * one must be its default";
+            clCreateContext(&[CL_CONTEXT_INTEROP_USER_SYNC as usize, 7, 0], 1, &device, 0, 0, 0) => "the value of CL_CONTEXT_INTEROP_USER_SYNC is 0x7, *";
+            clSetProgramSpecializationConstant(program, 0, 4, &0) => "the device takes no IL: *";
+            clSetKernelExecInfo(kernel, CL_KERNEL_EXEC_INFO_SVM_PTRS, 0, 0) => "the device has no SVM: *";
             clSVMAlloc(context, 0, 4, 0) => "the device has no SVM: CL_DEVICE_SVM_CAPABILITIES is 0";
         }
     });
@@ -296,69 +306,6 @@ fn what_only_rusticl_and_oclgrind_reject() {
             clEnqueueNDRangeKernel(queue, kernel, 1, 0, 0, 0, 0, 0, 0) => "global_work_size is NULL, which OpenCL 1.2 does not allow";
             clEnqueueTask(queue, kernel, 0, 0, 0) => "kernel#2 \"hoard\" needs 1048576 bytes of local memory, but CL_DEVICE_LOCAL_MEM_SIZE is 32768";
             clCreatePipe(context, 0, 4, 4, 0, 0) => "clCreatePipe is from OpenCL 2.0, but the device has OpenCL 1.2";
-        }
-    });
-}
-
-/// PoCL, under a layer that fails these functions in its place.
-fn pocl_failing(faults: &[(&str, i32)]) -> Machine {
-    let machine = pocl();
-    let layer = faults.iter().fold(Mock::bare().line("loud"), |layer, (function, status)| {
-        layer.line(&format!("on {function} fail {status}"))
-    });
-    machine.with("OPENCL_LAYERS", machine.mock("strict", layer))
-}
-
-#[test]
-#[ignore = "needs real drivers"]
-fn what_these_drivers_let_through_or_crash_on() {
-    let faults = [
-        ("clSetKernelArg", CL_INVALID_ARG_VALUE),
-        ("clCreateCommandQueueWithProperties", CL_INVALID_QUEUE_PROPERTIES),
-        ("clEnqueueNDRangeKernel", CL_INVALID_GLOBAL_WORK_SIZE),
-    ];
-    check(&pocl_failing(&faults), || {
-        let session @ Session { context, device, queue, buffer, kernel, .. } = Session::first();
-        let (built, picture) = (program(&session, KERNELS), image(&session, CL_MEM_READ_ONLY, BYTES));
-        must!(clBuildProgram(built, 0, 0, 0, 0, 0));
-        let paint = create!(clCreateKernel(built, c"paint")).unwrap();
-        let with = |bits: u64| [CL_QUEUE_PROPERTIES.into(), bits, 0];
-        cases! {
-            clSetKernelArg(paint, 0, 8, &buffer) => "argument 0 (image2d_t to) of \"paint\" takes an image, but arg_value points at buffer#1";
-            clSetKernelArg(paint, 1, 8, &0usize) => "argument 1 * takes a sampler, but arg_value points at NULL";
-            clSetKernelArg(kernel, 0, 8, buffer) => "* takes a buffer, but arg_value is buffer#1 itself, and not the address of *";
-            clSetKernelArg(paint, 0, 8, &picture) => "argument 0 * is written, but image#1 is CL_MEM_READ_ONLY";
-            clSetKernelArg(kernel, 0, 8, &buffer) => "";
-            clCreateCommandQueueWithProperties(context, device, &with(CL_QUEUE_ON_DEVICE), 0) => "CL_QUEUE_ON_DEVICE needs CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE too";
-            clCreateCommandQueueWithProperties(context, device, &with(CL_QUEUE_ON_DEVICE | 1), 0) => "device#1 * does not support CL_QUEUE_ON_DEVICE";
-            clEnqueueNDRangeKernel(queue, kernel, 1, 0, &0usize, 0, 0, 0, 0) => "the driver rejects what the specification allows: the global size is 0 in dimension 0, *";
-        }
-    });
-    check(&pocl_failing(&[("clEnqueueNDRangeKernel", CL_INVALID_WORK_GROUP_SIZE)]), || {
-        let Session { queue, kernel, .. } = Session::first();
-        cases! {
-            clEnqueueNDRangeKernel(queue, kernel, 1, 0, &4usize, &0usize, 0, 0, 0) => "the local size is 0 in dimension 0; *";
-            clEnqueueNDRangeKernel(queue, kernel, 1, 0, &4usize, &2usize, 0, 0, 0) => "";
-        }
-    });
-}
-
-#[test]
-fn other_machines() {
-    check(&Machine::new(), || {
-        cases! { clGetPlatformIDs(0, 0, &mut 0) => "no driver has given a platform; `clmux doctor` says why"; }
-    });
-    let old = Mock::new()
-        .says(CL_DEVICE_VERSION, "OpenCL 1.2 old")
-        .answer(CL_DEVICE_EXECUTION_CAPABILITIES, &CL_EXEC_KERNEL.to_ne_bytes());
-    let old = old.gpu("hidden").line(&format!("on clEnqueueNativeKernel fail {CL_INVALID_OPERATION}"));
-    check(&Machine::one(old).with("CLMUX_DEVICES", "cpu"), || {
-        let Session { platform, device, queue, .. } = Session::first();
-        cases! {
-            clGetDeviceInfo(device, CL_DEVICE_SVM_CAPABILITIES, 8, &mut 0u64, 0) => "CL_DEVICE_SVM_CAPABILITIES is from OpenCL 2.0, but the driver has OpenCL 1.2";
-            clGetDeviceInfo(device, CL_DEVICE_VENDOR_ID, 4, &mut 0, 0) => "the driver rejects what the specification allows: CL_DEVICE_VENDOR_ID is a query of OpenCL 1.2";
-            clEnqueueNativeKernel(queue, callback as *const () as usize, 0, 0, 0, 0, 0, 0, 0, 0) => "the device runs no native kernels: *";
-            clGetDeviceIDs(platform, CL_DEVICE_TYPE_GPU, 0, 0, &mut 0) => "* has such a device, but CLMUX_DEVICES leaves it out";
         }
     });
 }

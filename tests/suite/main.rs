@@ -31,6 +31,7 @@ mod docs;
 mod drivers;
 mod explain;
 mod explain_rules;
+mod explain_strict;
 mod extensions;
 mod extract;
 mod fail;

@@ -114,3 +114,19 @@ fn the_flags_set_the_variables_and_a_folder_that_cannot_be_written_gets_one_line
     let outcome = machine.with("CLMUX_PROGRAMS", machine.write("file", "")).run(|| _ = Session::first()).ok();
     assert!(outcome.stderr.lines().count() == 1 && outcome.stderr.contains("cannot write in"), "{outcome:?}");
 }
+
+#[test]
+fn under_the_command_a_cached_binary_is_neither_found_nor_left_behind() {
+    let machine = Machine::of(&["a"]);
+    let machine = machine.with("XDG_CACHE_HOME", machine.path("cache"));
+    machine.write("cache/hashcat/old", "");
+    machine.write("cache/other/kept", "");
+    let script = r#"cd "$XDG_CACHE_HOME"; echo [ho]*/*; mkdir -p pyopencl; exit 3"#;
+    let run = |flags: &[&str]| {
+        let outcome = outcome(machine.clmux(&["run"]).args(flags).args(["--", "sh", "-c", script]));
+        (outcome.stdout, outcome.status.code(), machine.path("cache/pyopencl").exists())
+    };
+    assert_eq!(run(&["--programs=programs"]), ("other/kept\n".into(), Some(3), false));
+    assert_eq!(run(&["--build-options=-g", "--check=strict"]), ("other/kept\n".into(), Some(3), false));
+    assert_eq!(run(&["--build-options=-g", "--keep-caches"]), ("hashcat/old other/kept\n".into(), Some(3), true));
+}

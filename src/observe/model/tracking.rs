@@ -511,7 +511,7 @@ fn state_of(call: &Call, subject: Known, live: Live, needs: Needs) -> State {
                 .is_none_or(|bits| bits & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0),
             ..Queue::default()
         })),
-        Object::Mem if needs.origins => {
+        Object::Mem if needs.origins || call.get(Param::size).is_some() => {
             State::Memory { size: call.get(Param::size).or_else(|| live.number(CL_MEM_SIZE)).unwrap_or(0) }
         }
         Object::Kernel => {

@@ -1,9 +1,8 @@
 //! `clmux record`: runs a program with `CLMUX_RECORD`, and then says what the file holds.
 
-mod caches;
 mod contents;
 
-use crate::run::{self, View, parent};
+use crate::run::{self, View, caches, parent};
 use crate::{files, output, settings, text::shown};
 use anyhow::{Context, Result, bail};
 use clap::Args;
@@ -72,6 +71,8 @@ pub fn main(options: Options) -> Result<ExitCode> {
     command.envs(caches.iter().map(|folder| ("XDG_CACHE_HOME", folder.path())));
     command.env(settings::CLMUX_RECORD.name, create(path, options.force)?);
 
+    // SAFETY: the command has started no thread.
+    unsafe { run::name_callers(&mut command) };
     // SAFETY: the command has started no thread, and keeps no file open.
     let Some(status) = unsafe { parent::stay_behind() }? else { return Ok(run::exec(&mut command)) };
     drop(caches);

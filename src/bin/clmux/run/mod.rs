@@ -1,5 +1,6 @@
 //! `clmux run`: becomes a program, with the carried loader in the place of the program's own.
 
+pub mod caches;
 mod first_call;
 mod inherited;
 pub mod parent;
@@ -104,6 +105,9 @@ pub struct Options {
     /// Append these options to every build [CLMUX_BUILD_OPTIONS]
     #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
     build_options: Option<OsString>,
+    /// With those two, let the program load and store its cached binaries
+    #[arg(long)]
+    keep_caches: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
@@ -169,15 +173,18 @@ pub fn main(options: Options) -> Result<ExitCode> {
     ]);
     effective(&settings::CLMUX_FAIL, &flags, values::rules)?;
     let is_strict = values::has(&effective(&settings::CLMUX_CHECK, &flags, values::checks)?, "strict");
-    let names_callers = [&settings::CLMUX_TRACE, &settings::CLMUX_CHECK]
-        .iter()
-        .any(|setting| setting.raw().is_some() || flags.iter().any(|(name, _)| *name == setting.name));
+    let is_set = |setting: &Setting| setting.raw().is_some() || flags.iter().any(|(name, _)| *name == setting.name);
+    let has_callers = is_set(&settings::CLMUX_TRACE) || is_set(&settings::CLMUX_CHECK);
+    let changes_builds = is_set(&settings::CLMUX_PROGRAMS) || is_set(&settings::CLMUX_BUILD_OPTIONS);
 
     let (mut command, bypass) = prepare(&options.command, &options.view)?;
     command.envs(flags);
-    if names_callers {
+    if has_callers {
         // SAFETY: `clmux run` starts no thread.
-        command.envs(unsafe { symbols::start() }.map(|socket| (clmux_audit::protocol::SYMBOLS, socket)));
+        unsafe { name_callers(&mut command) };
+    }
+    if changes_builds && !options.keep_caches && let Some(status) = caches::keep_apart(&mut command)? {
+        return Ok(status);
     }
     if is_strict
         && let Some(status) = strict::supervise(&mut command, bypass.map(|line| line + "\n").as_deref())?
@@ -185,6 +192,15 @@ pub fn main(options: Options) -> Result<ExitCode> {
         return Ok(status);
     }
     Ok(exec(&mut command))
+}
+
+/// Lets the library's messages name lines of source.
+///
+/// # Safety
+/// The process has one thread.
+pub unsafe fn name_callers(command: &mut Command) {
+    // SAFETY: the caller's promise.
+    command.envs(unsafe { symbols::start() }.map(|socket| (clmux_audit::protocol::SYMBOLS, socket)));
 }
 
 /// The command that runs a program on this loader, and what has been said if the program is out of reach.

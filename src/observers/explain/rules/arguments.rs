@@ -18,6 +18,7 @@ pub const RULES: &[Rule] = &[
     Rule(SET, WRONG_VALUE, null_or_not),
     Rule(SET, WRONG_VALUE, wrong_object),
     Rule(SET, &[CL_INVALID_ARG_VALUE], wrong_access),
+    Rule(&[clSetKernelArgSVMPointer], &[CL_INVALID_ARG_VALUE], takes_no_address),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -117,4 +118,9 @@ fn wrong_access(f: &Failure) -> Option<String> {
         if parameter.is_const { ("read", CL_MEM_WRITE_ONLY) } else { ("written", CL_MEM_READ_ONLY) };
     (image.number(CL_MEM_FLAGS)? & bar != 0)
         .then(|| format!("{argument} is {verb}, but {image} is {}", flags(Group::MemFlags, bar)))
+}
+
+fn takes_no_address(f: &Failure) -> Option<String> {
+    let (_, takes, argument) = target(f)?;
+    (takes != Takes::Buffer).then(|| format!("{argument} is not a global or constant pointer"))
 }

@@ -8,7 +8,9 @@ const BY_TYPE: &[Function] = &[clGetDeviceIDs, clCreateContextFromType];
 pub const RULES: &[Rule] = &[
     Rule(CORE, &[CL_PLATFORM_NOT_FOUND_KHR, CL_INVALID_PLATFORM], no_platform),
     Rule(&[clCreateContext, clCreateContextFromType], &[CL_INVALID_PLATFORM], bad_platform_property),
+    Rule(&[clCreateContext, clCreateContextFromType], &[CL_INVALID_PROPERTY], not_a_boolean),
     Rule(&[clGetPlatformIDs, clGetDeviceIDs], &[CL_INVALID_VALUE], nowhere_to_answer),
+    Rule(&[clCreateContext], &[CL_DEVICE_NOT_AVAILABLE], not_available),
     Rule(BY_TYPE, &[CL_INVALID_DEVICE_TYPE, CL_DEVICE_NOT_FOUND], no_type),
     Rule(BY_TYPE, &[CL_DEVICE_NOT_FOUND], no_such_device),
     Rule(&[clCreateSubDevices], &[CL_INVALID_VALUE], unsupported_partition),
@@ -32,6 +34,11 @@ fn bad_platform_property(f: &Failure) -> Option<String> {
     }
 }
 
+fn not_a_boolean(f: &Failure) -> Option<String> {
+    let value = f.property(CL_CONTEXT_INTEROP_USER_SYNC).filter(|value| *value > 1)?;
+    Some(format!("the value of CL_CONTEXT_INTEROP_USER_SYNC is {value:#x}, and must be CL_TRUE or CL_FALSE"))
+}
+
 fn nowhere_to_answer(f: &Failure) -> Option<String> {
     let (list, address) = f.any_of(&[Param::platforms, Param::devices])?;
     let (counter, count_address) = f.any_of(&[Param::num_platforms, Param::num_devices])?;
@@ -40,6 +47,11 @@ fn nowhere_to_answer(f: &Failure) -> Option<String> {
         (1.., _, 0) => Some(format!("{} is given, but num_entries is 0", list.text())),
         _ => None,
     }
+}
+
+fn not_available(f: &Failure) -> Option<String> {
+    let device = f.objects(Param::devices, Object::Device).find(|device| device.number(CL_DEVICE_AVAILABLE) == Some(0))?;
+    Some(format!("CL_DEVICE_AVAILABLE is false for {device}"))
 }
 
 fn no_type(f: &Failure) -> Option<String> {

@@ -10,6 +10,7 @@ pub const RULES: &[Rule] = &[
         lacking,
     ),
     Rule(&[clCreateProgramWithIL], &[CL_INVALID_OPERATION, CL_INVALID_VALUE], no_il),
+    Rule(&[clSetProgramSpecializationConstant], &[CL_INVALID_OPERATION], no_il),
     Rule(&[clGetHostTimer, clGetDeviceAndHostTimer], &[CL_INVALID_OPERATION], no_timer),
     Rule(&[clEnqueueNativeKernel], &[CL_INVALID_OPERATION], no_native_kernels),
     Rule(&[clSetCommandQueueProperty, clSetProgramReleaseCallback], &[CL_INVALID_OPERATION], dropped),
@@ -24,13 +25,15 @@ fn newer_than_device(f: &Failure) -> Option<String> {
 /// A feature that the call needs, and the query that says whether a device has it.
 fn needed(f: &Failure) -> Option<(&'static str, u32)> {
     let function = f.function();
+    let settings = [CL_KERNEL_EXEC_INFO_SVM_PTRS, CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM];
+    let is_about_svm = function == clSetKernelExecInfo && settings.contains(&(f.get(Param::param_name)? as u32));
     Some(match (function, f.status()) {
         (_, CL_COMPILER_NOT_AVAILABLE) => ("compiler", CL_DEVICE_COMPILER_AVAILABLE),
         (_, CL_LINKER_NOT_AVAILABLE) => ("linker", CL_DEVICE_LINKER_AVAILABLE),
         (clCreatePipe | clGetPipeInfo, _) => ("pipes", CL_DEVICE_PIPE_SUPPORT),
         (clGetKernelSubGroupInfo, _) => ("sub-groups", CL_DEVICE_MAX_NUM_SUB_GROUPS),
         (clSetDefaultDeviceCommandQueue, _) => ("queues of its own", CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES),
-        _ if function.name().contains("SVM") => ("SVM", CL_DEVICE_SVM_CAPABILITIES),
+        _ if function.name().contains("SVM") || is_about_svm => ("SVM", CL_DEVICE_SVM_CAPABILITIES),
         _ if ["Image", "Sampler"].iter().any(|word| function.name().contains(word)) => {
             ("images", CL_DEVICE_IMAGE_SUPPORT)
         }

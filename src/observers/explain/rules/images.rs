@@ -23,6 +23,9 @@ pub const RULES: &[Rule] = &[
     Rule(MAKERS, EXTENT, bad_extent),
     Rule(MAKERS, DESCRIPTION, pitch_without_memory),
     Rule(MAKERS, DESCRIPTION, short_pitch),
+    Rule(MAKERS, DESCRIPTION, short_slice_pitch),
+    Rule(MAKERS, EXTENT, larger_than_buffer),
+    Rule(&[clGetSupportedImageFormats], &[CL_INVALID_VALUE], not_an_image_type),
     Rule(&[clCreateSampler, clCreateSamplerWithProperties], &[CL_INVALID_VALUE], bad_mode),
 ];
 
@@ -100,7 +103,7 @@ fn unsupported_format(f: &Failure) -> Option<String> {
 }
 
 fn not_an_image_type(f: &Failure) -> Option<String> {
-    let kind = described(f, "type")? as u32;
+    let kind = f.get(Param::image_type).or_else(|| described(f, "type"))? as u32;
     (!(CL_MEM_OBJECT_IMAGE2D..=CL_MEM_OBJECT_IMAGE1D_BUFFER).contains(&kind))
         .then(|| format!("{} is not a type of image", name(kind)))
 }
@@ -149,6 +152,38 @@ fn short_pitch(f: &Failure) -> Option<String> {
     (pitch / pixel < width || pitch % pixel != 0).then(|| {
         format!("the image's row_pitch, {pitch}, must be a multiple of a pixel's {pixel} bytes, and hold {width} pixels")
     })
+}
+
+/// The bytes from one row of the image's memory to the next.
+fn row_pitch(f: &Failure) -> Option<u64> {
+    match described(f, "row_pitch")? {
+        0 => described(f, "width")?.checked_mul(pixel_size(format_in(f.behind(Param::image_format)?)?)?),
+        given => Some(given),
+    }
+}
+
+fn short_slice_pitch(f: &Failure) -> Option<String> {
+    let rows = match described(f, "type")? as u32 {
+        CL_MEM_OBJECT_IMAGE1D_ARRAY => 1,
+        CL_MEM_OBJECT_IMAGE2D_ARRAY | CL_MEM_OBJECT_IMAGE3D => described(f, "height")?,
+        _ => return None,
+    };
+    let (pitch, row) = (described(f, "slice_pitch").filter(|pitch| *pitch != 0)?, row_pitch(f)?);
+    (pitch.checked_div(row)? < rows || pitch % row != 0).then(|| {
+        let rows = counted(rows, "row");
+        format!("the image's slice_pitch, {pitch}, must be a multiple of a row's {row} bytes, and hold {rows}")
+    })
+}
+
+fn larger_than_buffer(f: &Failure) -> Option<String> {
+    let buffer = parent(f).filter(|parent| parent.number(CL_MEM_TYPE) == Some(CL_MEM_OBJECT_BUFFER.into()))?;
+    let rows = match described(f, "type")? as u32 {
+        CL_MEM_OBJECT_IMAGE1D_BUFFER => 1,
+        CL_MEM_OBJECT_IMAGE2D => described(f, "height")?,
+        _ => return None,
+    };
+    let length = u128::from(row_pitch(f)?) * u128::from(rows);
+    Some(format!("the image's {}", super::transfers::outside(buffer, 0, length)?))
 }
 
 fn not_from_buffers(f: &Failure) -> Option<String> {

@@ -20,6 +20,7 @@ pub const RULES: &[Rule] = &[
     Rule(RANGE, &[CL_INVALID_WORK_GROUP_SIZE], group_too_large),
     Rule(RANGE, &[CL_INVALID_WORK_ITEM_SIZE], group_too_long),
     Rule(LAUNCHES, &[CL_OUT_OF_RESOURCES], too_much_local_memory),
+    Rule(&[clEnqueueNativeKernel], &[CL_INVALID_VALUE], size_against_block),
 ];
 
 fn unset_arguments(f: &Failure) -> Option<String> {
@@ -141,4 +142,12 @@ fn too_much_local_memory(f: &Failure) -> Option<String> {
     (needed > most).then(|| {
         format!("{kernel} needs {needed} bytes of local memory, but CL_DEVICE_LOCAL_MEM_SIZE is {most}")
     })
+}
+
+fn size_against_block(f: &Failure) -> Option<String> {
+    match (f.get(Param::args)?, f.get(Param::cb_args)?) {
+        (0, size @ 1..) => Some(format!("cb_args is {size}, but args is NULL")),
+        (1.., 0) => Some("cb_args is 0, so args must be NULL".into()),
+        _ => None,
+    }
 }

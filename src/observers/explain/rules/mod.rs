@@ -15,6 +15,7 @@ mod programs;
 mod queries;
 mod queues;
 mod regions;
+mod storage;
 mod svm;
 mod transfers;
 
@@ -36,7 +37,7 @@ struct Rule(&'static [Function], &'static [i32], fn(&Failure) -> Option<String>)
 /// Stands for every exported function.
 const CORE: &[Function] = &[];
 
-const AREAS: [&[Rule]; 14] = [
+const AREAS: [&[Rule]; 15] = [
     inputs::RULES,
     features::RULES,
     queries::RULES,
@@ -51,6 +52,7 @@ const AREAS: [&[Rule]; 14] = [
     launches::RULES,
     events::RULES,
     svm::RULES,
+    storage::RULES,
 ];
 
 pub fn explain(failure: &Failure) -> Option<String> {

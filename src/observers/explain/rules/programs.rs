@@ -9,6 +9,8 @@ const BUILDS: &[Function] = &[clBuildProgram, clCompileProgram, clLinkProgram];
 pub const RULES: &[Rule] = &[
     Rule(&[clCreateProgramWithSource, clCreateProgramWithBinary], &[CL_INVALID_VALUE], missing_part),
     Rule(&[clCreateProgramWithBinary], &[CL_INVALID_BINARY], source_as_binary),
+    Rule(&[clCreateProgramWithBinary], &[CL_INVALID_BINARY], il_as_binary),
+    Rule(&[clCreateProgramWithIL], &[CL_INVALID_VALUE], not_il),
     Rule(
         BUILDS,
         &[CL_INVALID_BUILD_OPTIONS, CL_INVALID_COMPILER_OPTIONS, CL_INVALID_LINKER_OPTIONS],
@@ -64,6 +66,24 @@ fn source_as_binary(f: &Failure) -> Option<String> {
     let text = str::from_utf8(f.item(f.function().position(Param::binaries)?, 0, 1 << 16)?).ok()?;
     (text.contains("kernel void ") && !text.contains('\0') && !text.contains(".entry"))
         .then(|| "binaries[0] is source text, which goes to clCreateProgramWithSource".into())
+}
+
+/// A module may have either byte order.
+fn is_spirv(code: &[u8]) -> bool {
+    const MAGIC: u32 = 0x0723_0203;
+    code.starts_with(&MAGIC.to_le_bytes()) || code.starts_with(&MAGIC.to_be_bytes())
+}
+
+fn il_as_binary(f: &Failure) -> Option<String> {
+    is_spirv(f.item(f.function().position(Param::binaries)?, 0, 4)?)
+        .then(|| "binaries[0] is SPIR-V, which goes to clCreateProgramWithIL".into())
+}
+
+fn not_il(f: &Failure) -> Option<String> {
+    let languages = Shown(&f.device()?.text(CL_DEVICE_IL_VERSION)?).to_string();
+    let takes_only_spirv = languages.split_whitespace().all(|language| language.starts_with("SPIR-V"));
+    (takes_only_spirv && !is_spirv(f.behind(Param::il)?))
+        .then(|| "il does not begin with the magic number of SPIR-V, which is the device's only IL".into())
 }
 
 fn strange_options(f: &Failure) -> Option<String> {

@@ -6,7 +6,7 @@ const MAKERS: &[Function] = &[clCreateCommandQueue, clCreateCommandQueueWithProp
 const EITHER: &[i32] = &[CL_INVALID_VALUE, CL_INVALID_QUEUE_PROPERTIES];
 
 pub const RULES: &[Rule] =
-    &[Rule(MAKERS, EITHER, undefined), Rule(MAKERS, EITHER, incomplete), Rule(MAKERS, EITHER, unsupported)];
+    &[Rule(MAKERS, EITHER, undefined), Rule(MAKERS, EITHER, incomplete), Rule(MAKERS, EITHER, unsupported), Rule(MAKERS, EITHER, bad_size)];
 
 fn bits(f: &Failure) -> Option<u64> {
     if f.function() == clCreateCommandQueue {
@@ -45,4 +45,13 @@ fn unsupported(f: &Failure) -> Option<String> {
     };
     (lacking != 0)
         .then(|| format!("{device} does not support {}", flags(Group::CommandQueueProperties, lacking)))
+}
+
+fn bad_size(f: &Failure) -> Option<String> {
+    let size = f.property(CL_QUEUE_SIZE)?;
+    if bits(f).unwrap_or(0) & CL_QUEUE_ON_DEVICE == 0 {
+        return Some("CL_QUEUE_SIZE needs CL_QUEUE_ON_DEVICE".into());
+    }
+    let most = f.limit(CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE).filter(|most| *most < size)?;
+    Some(format!("CL_QUEUE_SIZE is {size}, but CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE is {most}"))
 }

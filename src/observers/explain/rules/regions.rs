@@ -10,6 +10,7 @@ pub const RULES: &[Rule] = &[
     Rule(CORE, &[CL_INVALID_VALUE], empty_region),
     Rule(RECTANGLES, &[CL_INVALID_VALUE], bad_pitch),
     Rule(RECTANGLES, &[CL_INVALID_VALUE], rectangle_outside),
+    Rule(&[clEnqueueCopyBufferRect], &[CL_INVALID_VALUE], two_pitches_in_one_buffer),
     Rule(&[clEnqueueCopyBufferRect], &[CL_MEM_COPY_OVERLAP], rectangles_overlap),
     Rule(CORE, &[CL_INVALID_VALUE], pixels_outside),
     Rule(
@@ -17,6 +18,8 @@ pub const RULES: &[Rule] = &[
         &[CL_INVALID_VALUE],
         pixels_outside_buffer,
     ),
+    Rule(&[clEnqueueReadImage, clEnqueueWriteImage], &[CL_INVALID_VALUE], bad_host_pitch),
+    Rule(&[clEnqueueMapImage], &[CL_INVALID_VALUE], nowhere_for_slice_pitch),
     Rule(&[clEnqueueCopyImage], &[CL_IMAGE_FORMAT_MISMATCH], two_formats),
     Rule(&[clEnqueueCopyImage], &[CL_MEM_COPY_OVERLAP], pixels_overlap),
 ];
@@ -81,6 +84,13 @@ fn rectangle_outside(f: &Failure) -> Option<String> {
     })
 }
 
+fn two_pitches_in_one_buffer(f: &Failure) -> Option<String> {
+    let ([_, row, slice], [_, other_row, other_slice]) = (pitches(f, SOURCE)?, pitches(f, TARGET)?);
+    (f.get(Param::src_buffer) == f.get(Param::dst_buffer) && row != other_row && slice != other_slice).then(|| {
+        format!("within one buffer the pitches must agree, but rows have {row} and {other_row} bytes, and slices {slice} and {other_slice}")
+    })
+}
+
 fn rectangles_overlap(f: &Failure) -> Option<String> {
     let start = |side: Side| {
         let (whole, start) = storage(f.object(side[0])?)?;
@@ -93,7 +103,7 @@ fn rectangles_overlap(f: &Failure) -> Option<String> {
     let (distance, [width, height, depth]) = (from.abs_diff(to), f.triple(Param::region)?.map(u128::from));
     let in_slice = distance.checked_rem(slice)?;
     (distance / slice < depth && in_slice.checked_div(row)? < height && in_slice % row < width)
-        .then(|| format!("both rectangles have byte {} of {}", from.max(to), whole.name()))
+        .then(|| format!("both rectangles have byte {} of {}", from.max(to), whole.id))
 }
 
 /// An image's size in the terms of an origin and a region. One with levels has no single size.
@@ -145,6 +155,29 @@ fn pixels_outside_buffer(f: &Failure) -> Option<String> {
         .into_iter()
         .try_fold(pixel, |size: u128, extent| size.checked_mul(extent.into()))?;
     outside(f.object(bytes)?, start.into(), length)
+}
+
+fn has_slices(image: Item) -> Option<bool> {
+    let kind = image.number(CL_MEM_TYPE)? as u32;
+    Some([CL_MEM_OBJECT_IMAGE3D, CL_MEM_OBJECT_IMAGE1D_ARRAY, CL_MEM_OBJECT_IMAGE2D_ARRAY].contains(&kind))
+}
+
+fn bad_host_pitch(f: &Failure) -> Option<String> {
+    let (image, [width, ..]) = (f.object(Param::image)?, f.triple(Param::region)?);
+    let (row_name, row) = f.any_of(&[Param::row_pitch, Param::input_row_pitch])?;
+    let (slice_name, slice) = f.any_of(&[Param::slice_pitch, Param::input_slice_pitch])?;
+    let needed = width.checked_mul(image.number(CL_IMAGE_ELEMENT_SIZE)?)?;
+    if (1..needed).contains(&row) {
+        return Some(format!("{} is {row} bytes, but a row of {width} pixels takes {needed}", row_name.text()));
+    }
+    (slice != 0 && !has_slices(image)?)
+        .then(|| format!("{} is {slice}, and must be 0 since {image} has no slices", slice_name.text()))
+}
+
+fn nowhere_for_slice_pitch(f: &Failure) -> Option<String> {
+    let image = f.object(Param::image)?;
+    (f.get(Param::image_slice_pitch)? == 0 && has_slices(image)?)
+        .then(|| format!("image_slice_pitch is NULL, but {image} has slices"))
 }
 
 fn two_formats(f: &Failure) -> Option<String> {

@@ -1,6 +1,7 @@
 //! Reading, writing, copying, filling, mapping and migrating.
 
 use super::prelude::*;
+use crate::observe::model::{Link, memory};
 
 const LINEAR: &[Function] = &[
     clEnqueueReadBuffer,
@@ -19,6 +20,7 @@ pub const RULES: &[Rule] = &[
     Rule(LINEAR, &[CL_INVALID_VALUE], nothing_to_move),
     Rule(&[clEnqueueCopyBuffer], &[CL_MEM_COPY_OVERLAP], overlap),
     Rule(&[clEnqueueUnmapMemObject], &[CL_INVALID_VALUE], not_mapped),
+    Rule(&[clEnqueueUnmapMemObject], &[CL_INVALID_VALUE], mapped_elsewhere),
     Rule(&[clEnqueueMigrateMemObjects, clEnqueueSVMMigrateMem], &[CL_INVALID_VALUE], bad_migration_flags),
 ];
 
@@ -100,10 +102,8 @@ pub fn nothing_to_move(f: &Failure) -> Option<String> {
 }
 
 /// The buffer whose storage this one has, and where in that it starts.
-pub fn storage(buffer: Item) -> Option<(crate::observe::model::Known, u128)> {
-    // The driver's own offsets count from a parent of ours, if the buffer has guards.
-    let (whole, bytes) = crate::observe::model::memory::extent(buffer.known()?.link())?;
-    Some((whole.known()?, bytes.start.into()))
+pub fn storage(buffer: Item) -> Option<(Link, u128)> {
+    memory::extent(buffer.known()?.link()).map(|(whole, bytes)| (whole, bytes.start.into()))
 }
 
 fn overlap(f: &Failure) -> Option<String> {
@@ -116,12 +116,22 @@ fn overlap(f: &Failure) -> Option<String> {
         (side(Param::src_buffer, Param::src_offset)?, side(Param::dst_buffer, Param::dst_offset)?);
     let size = u128::from(f.get(Param::size)?);
     (whole.id == other.id && from.abs_diff(to) < size)
-        .then(|| format!("bytes {from}..{} and {to}..{} of {} overlap", from + size, to + size, whole.name()))
+        .then(|| format!("bytes {from}..{} and {to}..{} of {} overlap", from + size, to + size, whole.id))
 }
 
 fn not_mapped(f: &Failure) -> Option<String> {
     let memory = f.object(Param::memobj)?;
     (memory.number(CL_MEM_MAP_COUNT)? == 0).then(|| format!("{memory} is not mapped"))
+}
+
+fn mapped_elsewhere(f: &Failure) -> Option<String> {
+    let (object, given) = (f.known(Param::memobj)?, f.get(Param::mapped_ptr)? as usize);
+    let mappings = memory::mappings_of(memory::extent(object.link())?.0).into_iter();
+    let places: Vec<_> = mappings.filter(|one| one.object == Some(object.id)).map(|one| one.address).collect();
+    (!places.is_empty() && !places.contains(&given)).then(|| {
+        let places = listed(places.iter().map(|place| format!("{place:#x}")));
+        format!("mapped_ptr is {given:#x}, but {} is mapped at {places}", object.name())
+    })
 }
 
 fn bad_migration_flags(f: &Failure) -> Option<String> {
