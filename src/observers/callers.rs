@@ -18,12 +18,18 @@ impl Observer for Callers {
     type State = ();
 
     fn interest(&self, function: Function) -> Interest {
-        if self.0.is_none_or(|trace| trace.filter.has_function(function)) { Interest::Failures } else { Interest::None }
+        if self.0.is_none_or(|trace| trace.filter.has_function(function)) {
+            Interest::Failures
+        } else {
+            Interest::None
+        }
     }
 
     fn after(&self, call: &mut Call, _: &mut ()) {
         // A refusal has named its callers already.
-        if call.mark() != Some("refused") && self.0.is_none_or(|trace| trace.filter.has_driver(call.platform())) {
+        if call.mark() != Some("refused")
+            && self.0.is_none_or(|trace| trace.filter.has_driver(call.platform()))
+        {
             let callers = call.thread.stack().callers().join("\n");
             publish(call.platform(), &Event::Note(Note::new("caller", callers.as_bytes())));
         }

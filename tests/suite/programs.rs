@@ -128,5 +128,8 @@ fn under_the_command_a_cached_binary_is_neither_found_nor_left_behind() {
     };
     assert_eq!(run(&["--programs=programs"]), ("other/kept\n".into(), Some(3), false));
     assert_eq!(run(&["--build-options=-g", "--check=strict"]), ("other/kept\n".into(), Some(3), false));
-    assert_eq!(run(&["--build-options=-g", "--keep-caches"]), ("hashcat/old other/kept\n".into(), Some(3), true));
+    assert_eq!(
+        run(&["--build-options=-g", "--keep-caches"]),
+        ("hashcat/old other/kept\n".into(), Some(3), true)
+    );
 }

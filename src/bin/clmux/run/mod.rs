@@ -173,7 +173,8 @@ pub fn main(options: Options) -> Result<ExitCode> {
     ]);
     effective(&settings::CLMUX_FAIL, &flags, values::rules)?;
     let is_strict = values::has(&effective(&settings::CLMUX_CHECK, &flags, values::checks)?, "strict");
-    let is_set = |setting: &Setting| setting.raw().is_some() || flags.iter().any(|(name, _)| *name == setting.name);
+    let is_set =
+        |setting: &Setting| setting.raw().is_some() || flags.iter().any(|(name, _)| *name == setting.name);
     let has_callers = is_set(&settings::CLMUX_TRACE) || is_set(&settings::CLMUX_CHECK);
     let changes_builds = is_set(&settings::CLMUX_PROGRAMS) || is_set(&settings::CLMUX_BUILD_OPTIONS);
 
@@ -183,7 +184,10 @@ pub fn main(options: Options) -> Result<ExitCode> {
         // SAFETY: `clmux run` starts no thread.
         unsafe { name_callers(&mut command) };
     }
-    if changes_builds && !options.keep_caches && let Some(status) = caches::keep_apart(&mut command)? {
+    if changes_builds
+        && !options.keep_caches
+        && let Some(status) = caches::keep_apart(&mut command)?
+    {
         return Ok(status);
     }
     if is_strict

@@ -50,7 +50,9 @@ fn nowhere_to_answer(f: &Failure) -> Option<String> {
 }
 
 fn not_available(f: &Failure) -> Option<String> {
-    let device = f.objects(Param::devices, Object::Device).find(|device| device.number(CL_DEVICE_AVAILABLE) == Some(0))?;
+    let device = f
+        .objects(Param::devices, Object::Device)
+        .find(|device| device.number(CL_DEVICE_AVAILABLE) == Some(0))?;
     Some(format!("CL_DEVICE_AVAILABLE is false for {device}"))
 }
 

@@ -26,7 +26,8 @@ fn newer_than_device(f: &Failure) -> Option<String> {
 fn needed(f: &Failure) -> Option<(&'static str, u32)> {
     let function = f.function();
     let settings = [CL_KERNEL_EXEC_INFO_SVM_PTRS, CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM];
-    let is_about_svm = function == clSetKernelExecInfo && settings.contains(&(f.get(Param::param_name)? as u32));
+    let is_about_svm =
+        function == clSetKernelExecInfo && settings.contains(&(f.get(Param::param_name)? as u32));
     Some(match (function, f.status()) {
         (_, CL_COMPILER_NOT_AVAILABLE) => ("compiler", CL_DEVICE_COMPILER_AVAILABLE),
         (_, CL_LINKER_NOT_AVAILABLE) => ("linker", CL_DEVICE_LINKER_AVAILABLE),

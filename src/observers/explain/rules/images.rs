@@ -171,12 +171,15 @@ fn short_slice_pitch(f: &Failure) -> Option<String> {
     let (pitch, row) = (described(f, "slice_pitch").filter(|pitch| *pitch != 0)?, row_pitch(f)?);
     (pitch.checked_div(row)? < rows || pitch % row != 0).then(|| {
         let rows = counted(rows, "row");
-        format!("the image's slice_pitch, {pitch}, must be a multiple of a row's {row} bytes, and hold {rows}")
+        format!(
+            "the image's slice_pitch, {pitch}, must be a multiple of a row's {row} bytes, and hold {rows}"
+        )
     })
 }
 
 fn larger_than_buffer(f: &Failure) -> Option<String> {
-    let buffer = parent(f).filter(|parent| parent.number(CL_MEM_TYPE) == Some(CL_MEM_OBJECT_BUFFER.into()))?;
+    let buffer =
+        parent(f).filter(|parent| parent.number(CL_MEM_TYPE) == Some(CL_MEM_OBJECT_BUFFER.into()))?;
     let rows = match described(f, "type")? as u32 {
         CL_MEM_OBJECT_IMAGE1D_BUFFER => 1,
         CL_MEM_OBJECT_IMAGE2D => described(f, "height")?,

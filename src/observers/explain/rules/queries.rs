@@ -140,7 +140,9 @@ fn no_room_or_no_answer(f: &Failure) -> Option<String> {
         return too_small(f);
     }
     match core_query(query) {
-        None if constant(query).is_none() => Some(format!("{query:#x} is not a registered query, and this driver does not answer it")),
+        None if constant(query).is_none() => {
+            Some(format!("{query:#x} is not a registered query, and this driver does not answer it"))
+        }
         None => Some(format!(
             "{} is not a core query of {}, and this driver does not answer it",
             name(query),

@@ -5,8 +5,12 @@ use super::prelude::*;
 const MAKERS: &[Function] = &[clCreateCommandQueue, clCreateCommandQueueWithProperties];
 const EITHER: &[i32] = &[CL_INVALID_VALUE, CL_INVALID_QUEUE_PROPERTIES];
 
-pub const RULES: &[Rule] =
-    &[Rule(MAKERS, EITHER, undefined), Rule(MAKERS, EITHER, incomplete), Rule(MAKERS, EITHER, unsupported), Rule(MAKERS, EITHER, bad_size)];
+pub const RULES: &[Rule] = &[
+    Rule(MAKERS, EITHER, undefined),
+    Rule(MAKERS, EITHER, incomplete),
+    Rule(MAKERS, EITHER, unsupported),
+    Rule(MAKERS, EITHER, bad_size),
+];
 
 fn bits(f: &Failure) -> Option<u64> {
     if f.function() == clCreateCommandQueue {

@@ -168,7 +168,10 @@ fn bad_host_pitch(f: &Failure) -> Option<String> {
     let (slice_name, slice) = f.any_of(&[Param::slice_pitch, Param::input_slice_pitch])?;
     let needed = width.checked_mul(image.number(CL_IMAGE_ELEMENT_SIZE)?)?;
     if (1..needed).contains(&row) {
-        return Some(format!("{} is {row} bytes, but a row of {width} pixels takes {needed}", row_name.text()));
+        return Some(format!(
+            "{} is {row} bytes, but a row of {width} pixels takes {needed}",
+            row_name.text()
+        ));
     }
     (slice != 0 && !has_slices(image)?)
         .then(|| format!("{} is {slice}, and must be 0 since {image} has no slices", slice_name.text()))

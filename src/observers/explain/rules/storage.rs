@@ -64,11 +64,14 @@ fn device_is_full(f: &Failure) -> Option<String> {
     let (mut count, mut total) = if is_new { (1, u128::from(f.get(Param::size)?)) } else { (0, 0) };
     model::all(|entry| {
         let is_outermost = entry.parent.is_some_and(|parent| parent.id == known.id);
-        if is_outermost && entry.known.id.noun() == Noun::BUFFER && entry.known.standing != Standing::Released {
+        if is_outermost && entry.known.id.noun() == Noun::BUFFER && entry.known.standing != Standing::Released
+        {
             (count, total) = (count + 1, total + u128::from(size(&entry.state).unwrap_or(0)));
         }
     });
     let room = device.number(CL_DEVICE_GLOBAL_MEM_SIZE).filter(|room| total > (*room).into())?;
     let (with, buffers) = (if is_new { "with this one, " } else { "" }, counted(count, "buffer"));
-    Some(format!("{with}{context} has {buffers} of {total} bytes in all, but CL_DEVICE_GLOBAL_MEM_SIZE is {room}"))
+    Some(format!(
+        "{with}{context} has {buffers} of {total} bytes in all, but CL_DEVICE_GLOBAL_MEM_SIZE is {room}"
+    ))
 }

@@ -127,7 +127,8 @@ fn not_mapped(f: &Failure) -> Option<String> {
 fn mapped_elsewhere(f: &Failure) -> Option<String> {
     let (object, given) = (f.known(Param::memobj)?, f.get(Param::mapped_ptr)? as usize);
     let mappings = memory::mappings_of(memory::extent(object.link())?.0).into_iter();
-    let places: Vec<_> = mappings.filter(|one| one.object == Some(object.id)).map(|one| one.address).collect();
+    let places: Vec<_> =
+        mappings.filter(|one| one.object == Some(object.id)).map(|one| one.address).collect();
     (!places.is_empty() && !places.contains(&given)).then(|| {
         let places = listed(places.iter().map(|place| format!("{place:#x}")));
         format!("mapped_ptr is {given:#x}, but {} is mapped at {places}", object.name())
