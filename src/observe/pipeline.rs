@@ -61,6 +61,8 @@ pub enum End {
     /// The observer runs in a signal handler. Unless `is_final`, the program's own handler decides what follows.
     Signal {
         is_crash: bool,
+        /// The process has chosen this crash, as it does for an uncaught exception.
+        is_abort: bool,
         is_final: bool,
     },
 }
@@ -268,8 +270,9 @@ pub fn start(observers: Vec<&'static dyn Stage>) {
             sys::exit::with_status(1);
         }
     });
-    static ON_SIGNAL: sys::signals::Hook =
-        |is_crash, is_final| allocator::for_handler(|| tell(News::End(End::Signal { is_crash, is_final })));
+    static ON_SIGNAL: sys::signals::Hook = |is_crash, is_abort, is_final| {
+        allocator::for_handler(|| tell(News::End(End::Signal { is_crash, is_abort, is_final })))
+    };
     sys::signals::HOOK.set(Some(&ON_SIGNAL));
 }
 

@@ -48,10 +48,12 @@ struct Caller<'a> {
 }
 
 impl Caller<'_> {
-    /// Whether it only passes a call on: the C++ bindings, the standard containers that destroy their objects, or libffi.
+    /// Whether it only passes a call on: the C++ bindings, the standard containers that destroy their objects, an installed
+    /// library of headers such as Boost.Compute, or libffi.
     fn is_wrapper(&self) -> bool {
         ["/opencl.hpp:", "/cl2.hpp:", "/cl.hpp:"].iter().any(|header| self.line.contains(header))
             || ["cl::", "std::"].iter().any(|namespace| self.function.starts_with(namespace))
+            || self.line.starts_with("/usr/include/")
             || self.frame.is_in("libffi")
     }
 }
@@ -185,5 +187,20 @@ impl Thread {
             }
             stack
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_installed_header_is_not_the_caller() {
+        let frame = &Frame { file: b"/bin/app".into(), offset: 1 };
+        let is_wrapper = |line| Caller { frame, function: "copy", line }.is_wrapper();
+        assert!(
+            is_wrapper("/usr/include/boost/compute/copy.hpp:860")
+                && !is_wrapper("/home/me/include/copy.hpp:1")
+        );
     }
 }

@@ -36,6 +36,7 @@ pub fn wanted() -> Vec<&'static dyn Stage> {
         stage(trace.and_then(trace::Records::new)),
         stage(trace.and_then(trace::Counts::new)),
         stage((has_records || trace.is_some()).then(|| explain::Explainer::new(narrowed))),
+        stage((has_records || trace.is_some() || is_deep).then_some(explain::Cancellations)),
         stage(has_records.then(explain::Crashes::default)),
         stage(has_records.then_some(explain::Listener)),
         stage(has_records.then(|| callers::Callers::new(narrowed))),

@@ -84,3 +84,31 @@ fn a_kernel_that_crashes_the_process_is_named() {
         assert_has(&trace.replace('\\', ""), "on queue#1, \"triple\"");
     }
 }
+
+#[test]
+#[ignore = "needs real drivers"]
+fn a_launch_that_a_user_event_has_cancelled_is_no_suspect() {
+    let outcome = pocl().with("CLMUX_TRACE", "errors").run(|| {
+        let (session, mut launch) = (Session::first(), 0usize);
+        let gate = create!(clCreateUserEvent(session.context)).unwrap();
+        must!(clSetKernelArg(session.kernel, 0, 8, &session.buffer));
+        must!(clEnqueueTask(session.queue, session.kernel, 1, &gate, &mut launch));
+        must!(clSetUserEventStatus(gate, -7));
+        call!(clWaitForEvents(1, &launch));
+    });
+    let stderr = outcome.ok().stderr;
+    assert_has(
+        &stderr,
+        "status -1; the program has set event#1 to -7, which fails the commands that wait for it\n",
+    );
+    assert_lacks(&stderr, "finished well");
+}
+
+#[test]
+fn an_abort_is_not_blamed_on_a_kernel() {
+    let outcome = Machine::of(&["a"]).with("CLMUX_TRACE", "errors").with("CLMUX_CHECK", "deep").run(|| {
+        Session::first().launch();
+        std::process::abort();
+    });
+    assert_eq!((outcome.status.code(), outcome.stderr.as_str()), (None, ""));
+}

@@ -203,6 +203,7 @@ fn transfers_maps_events_and_svm() {
             clGetEventProfilingInfo(launch, CL_PROFILING_COMMAND_END, 8, room, 0) => "queue#1 was made without CL_QUEUE_PROFILING_ENABLE";
             clGetEventProfilingInfo(waiting, CL_PROFILING_COMMAND_END, 8, room, 0) => "the command of event#4 is not over; wait for it first";
 
+            clCreateBuffer(context, CL_MEM_USE_HOST_PTR, 512, svm, 0) => "size is 512, but svm#1 has only 256 bytes from host_ptr on";
             clSVMAlloc(context, 0, 0, 0) => "size is 0";
             clSVMAlloc(context, 0, 8, 12) => "alignment 12 is not a power of two";
             clSVMAlloc(context, CL_MEM_READ_ONLY | CL_MEM_READ_WRITE, 8, 0) => "* exclude each other";

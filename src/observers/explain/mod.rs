@@ -14,7 +14,7 @@ mod rules;
 mod suspects;
 mod words;
 
-pub use suspects::{Crashes, suspects_of_crash, suspects_of_error};
+pub use suspects::{Cancellations, Crashes, suspects_of_crash, suspects_of_error};
 
 use super::trace::Trace;
 use crate::api::{Arguments, Function, constants::CL_INVALID_OPERATION};

@@ -2,14 +2,14 @@
 
 use super::failure::Failure;
 use super::words::{counted, listed};
-use crate::api::{Arguments, Object, constants::*};
+use crate::api::{Arguments, Object, Param, constants::*};
 use crate::driver::Platform;
 use crate::observe::model::{self, Known, Standing, State};
 use crate::observe::{End, Event, Interest, Observer, publish};
 use crate::sys::{fork, signals};
 use crate::text::Shown;
 use crate::{api::Function, observe::Call};
-use clmux_views::events::Note;
+use clmux_views::{events::Note, names::Id};
 use itertools::Itertools;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -42,6 +42,41 @@ fn unfinished(is_wanted: impl Fn(&Known) -> bool) -> Vec<(&'static Platform, Str
     lines.into_iter().sorted_by_key(|line| line.0).map(|(_, platform, line)| (platform, line)).collect()
 }
 
+/// Goes with a context: the latest user event that the program has set to an error, and that error.
+#[derive(Clone, Copy)]
+struct Cancelled(Id, i32);
+
+/// Notes the user events that are set to an error, since the commands that wait for one fail through no fault of theirs.
+pub struct Cancellations;
+
+impl Observer for Cancellations {
+    type State = ();
+
+    fn interest(&self, function: Function) -> Interest {
+        if function == Function::clSetUserEventStatus { Interest::Calls } else { Interest::None }
+    }
+
+    /// Another thread's wait may fail before this call has returned.
+    fn before(&self, call: &mut Call, _: &mut ()) {
+        let status =
+            call.get(Param::execution_status).map(|status| status as i32).filter(|status| *status < 0);
+        let (Some(status), Some(event)) = (status, call.subject()) else { return };
+        event.parent().filter(|parent| parent.object() == Object::Context).and_then(|context| {
+            context.with(|entry| {
+                entry.detach::<Cancelled>();
+                entry.attach(Cancelled(event.id, status));
+            })
+        });
+    }
+}
+
+fn cancellation(failure: &Failure, subject: Known) -> Option<String> {
+    (failure.status() == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST).then_some(())?;
+    let context = std::iter::successors(Some(subject), |known| known.parent()).last()?;
+    let Cancelled(event, status) = context.with(|entry| entry.attachment().copied())??;
+    Some(format!("the program has set {event} to {status}, which fails the commands that wait for it"))
+}
+
 /// A driver tells of a kernel's fault at the next call that waits or enqueues, on any queue of the context.
 pub fn of_late_error(failure: &Failure) -> Option<String> {
     let subject = failure.subject().filter(|subject| subject.is_surely_alive() && subject.context != 0)?;
@@ -53,6 +88,9 @@ pub fn of_late_error(failure: &Failure) -> Option<String> {
         CL_INVALID_COMMAND_QUEUE => is_on_queue && failure.plan().length.is_none(),
         _ => false,
     };
+    if is_late && let Some(text) = cancellation(failure, subject) {
+        return Some(text);
+    }
     let lines = is_late.then(|| unfinished(|queue| queue.context == subject.context))?;
     (!lines.is_empty()).then(|| {
         let lines = lines.into_iter().map(|(_, line)| line).join("\n");
@@ -98,7 +136,9 @@ impl Observer for Crashes {
 
     /// The next handler may end the process unseen. It may also recover time and again, as a virtual machine's does.
     fn on_end(&self, end: End) {
-        if matches!(end, End::Signal { is_crash: true, .. }) && !self.has_spoken.swap(true, Relaxed) {
+        if matches!(end, End::Signal { is_crash: true, is_abort: false, .. })
+            && !self.has_spoken.swap(true, Relaxed)
+        {
             for (platform, text) in suspects_of_crash() {
                 publish(Some(platform), &Event::Note(Note::new("suspects", text.as_bytes())));
             }

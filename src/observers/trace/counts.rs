@@ -149,7 +149,9 @@ impl Observer for Counts {
     /// A program's own handler may end the process unseen, so the tables come first. If it runs on, later ones have the rest.
     fn on_end(&self, end: End) {
         // A virtual machine takes faults all the time, and recovers from them.
-        if end == (End::Signal { is_crash: true, is_final: false }) && self.has_printed.load(Relaxed) {
+        if matches!(end, End::Signal { is_crash: true, is_final: false, .. })
+            && self.has_printed.load(Relaxed)
+        {
             return;
         }
         let since = if self.has_printed.swap(true, Relaxed) { " since the signal" } else { "" };

@@ -202,7 +202,9 @@ impl Observer for Records {
 
     /// Writes each call in flight, once. A driver may have called `exit`.
     fn on_end(&self, end: End) {
-        if self.shows_calls_in_flight() && !matches!(end, End::Signal { is_crash: false, is_final: false }) {
+        if self.shows_calls_in_flight()
+            && !matches!(end, End::Signal { is_crash: false, is_final: false, .. })
+        {
             for local in self.locals.all() {
                 local.with(|local| {
                     for draft in

@@ -12,8 +12,8 @@ pub const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::
 pub const INTERRUPTIONS: [i32; 2] = [libc::SIGINT, libc::SIGTERM];
 const COUNT: usize = CRASHES.len() + INTERRUPTIONS.len();
 
-/// Learns whether the signal is a crash, and whether it is sure to end the process. It must not call `malloc`.
-pub type Hook = fn(bool, bool);
+/// Learns whether the signal is a crash, whether it is an abort, and whether it is sure to end the process. It must not call `malloc`.
+pub type Hook = fn(bool, bool, bool);
 
 const HANDLERS: [extern "C-unwind" fn(i32, *mut libc::siginfo_t, *mut c_void); 8] =
     [handle::<0>, handle::<1>, handle::<2>, handle::<3>, handle::<4>, handle::<5>, handle::<6>, handle::<7>];
@@ -40,7 +40,9 @@ extern "C-unwind" fn handle<const WHICH: usize>(
         let address = if has_address { (*info).si_addr() as usize } else { 0 };
         let is_cured = has_address && super::mapping::cure(address);
         if let Some(hook) = HOOK.get().filter(|_| !is_cured) {
-            on_large_stack(&|| hook(CRASHES.contains(&signal), action.sa_sigaction == libc::SIG_DFL));
+            on_large_stack(&|| {
+                hook(CRASHES.contains(&signal), signal == libc::SIGABRT, action.sa_sigaction == libc::SIG_DFL)
+            });
         }
         *super::errno() = errno;
         if is_cured {

@@ -121,7 +121,7 @@ impl Observer for Memory {
     }
 
     fn on_end(&self, end: End) {
-        if matches!(end, End::Signal { is_crash: true, .. }) {
+        if matches!(end, End::Signal { is_crash: true, is_abort: false, .. }) {
             faults::report_crash(self.names_suspects);
         }
     }

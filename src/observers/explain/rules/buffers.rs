@@ -3,6 +3,7 @@
 use super::prelude::*;
 use super::transfers::outside;
 use crate::api::Layout;
+use crate::observe::model::memory;
 
 const BUFFERS: &[Function] = &[clCreateBuffer, clCreateBufferWithProperties];
 const WITH_FLAGS: &[Function] = &[
@@ -20,6 +21,7 @@ pub const RULES: &[Rule] = &[
     Rule(WITH_FLAGS, &[CL_INVALID_VALUE], clashing_flags),
     Rule(WITH_FLAGS, &[CL_INVALID_HOST_PTR], host_pointer),
     Rule(BUFFERS, &[CL_INVALID_BUFFER_SIZE], bad_size),
+    Rule(BUFFERS, &[CL_INVALID_BUFFER_SIZE], larger_than_svm),
     Rule(&[clCreateSubBuffer], &[CL_INVALID_MEM_OBJECT], nested),
     Rule(&[clCreateSubBuffer], &[CL_INVALID_VALUE], not_a_region),
     Rule(&[clCreateSubBuffer], &[CL_INVALID_BUFFER_SIZE, CL_INVALID_VALUE], empty_region),
@@ -63,6 +65,14 @@ pub fn bad_size(f: &Failure) -> Option<String> {
             Some(format!("{size} bytes are more than CL_DEVICE_MAX_MEM_ALLOC_SIZE, which is {most}"))
         }
     }
+}
+
+fn larger_than_svm(f: &Failure) -> Option<String> {
+    let (address, size) = (f.get(Param::host_ptr)? as usize, f.get(Param::size)? as usize);
+    let svm = memory::allocation_at(address).filter(|svm| !svm.is_freed)?;
+    let left = svm.size - (address - svm.address);
+    (f.get(Param::flags)? & CL_MEM_USE_HOST_PTR != 0 && size > left)
+        .then(|| format!("size is {size}, but {svm} has only {left} bytes from host_ptr on"))
 }
 
 fn nested(f: &Failure) -> Option<String> {

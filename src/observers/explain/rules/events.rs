@@ -28,7 +28,9 @@ fn waits_for_failure(f: &Failure) -> Option<String> {
         let suspects =
             (kind != CL_COMMAND_USER.into()).then(|| super::super::suspects::of_late_error(f)).flatten();
         let suspects = suspects.map(|text| format!("; {text}")).unwrap_or_default();
-        Some(format!("{event}, a {}, has ended with {}{suspects}", name(kind), StatusText(status)))
+        // PoCL gives any command that fails this number, which is also that of CL_DEVICE_NOT_FOUND.
+        let status = if status == -1 { "status -1".into() } else { StatusText(status).to_string() };
+        Some(format!("{event}, a {}, has ended with {status}{suspects}", name(kind)))
     })
 }
 
