@@ -122,8 +122,13 @@ fn launches() {
         ["Launch", "Plain", "Under deep", "Factor", "Factor by the clock", "Oclgrind", "Factor"],
     );
     let (machine, oclgrind) = (pocl(), oclgrind());
-    for (name, count, items) in [("64 work-items", 20_000, 64), ("65,536 work-items", 2000, 1 << 16)] {
-        let times = |machine: &Machine, count| *launch(machine, count, items, 1).first_chunk().unwrap();
+    let cases = [
+        ("64 work-items, the same buffer", 20_000, 64, 1),
+        ("64 work-items, two buffers in turn", 20_000, 64, 2),
+        ("65,536 work-items, two buffers in turn", 2000, 1 << 16, 2),
+    ];
+    for (name, count, items, buffers) in cases {
+        let times = |machine: &Machine, count| *launch(machine, count, items, buffers).first_chunk().unwrap();
         let [plain, watched] = in_turn([&machine, &deep(&machine)], 7, |machine| times(machine, count));
         let [simulated, _] = times(&oclgrind, count / 200);
         row(

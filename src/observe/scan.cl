@@ -1,10 +1,8 @@
 /* Two work-items for each allocation: one for the guard in front, and one for the guard behind. */
-kernel void clmux_scan(global uint4 *notes, uint ticket, ulong8 sizes, uint8 words,
-                       global uchar *p0, global uchar *p1, global uchar *p2, global uchar *p3,
-                       global uchar *p4, global uchar *p5, global uchar *p6, global uchar *p7)
+kernel void clmux_scan(global uint4 *notes, uint ticket, ulong4 sizes, uint4 words,
+                       global uchar *p0, global uchar *p1, global uchar *p2, global uchar *p3)
 {
-#define PICK(v) (slot == 0 ? v##0 : slot == 1 ? v##1 : slot == 2 ? v##2 : slot == 3 ? v##3 : \
-                 slot == 4 ? v##4 : slot == 5 ? v##5 : slot == 6 ? v##6 : v##7)
+#define PICK(v) (slot == 0 ? v##0 : slot == 1 ? v##1 : slot == 2 ? v##2 : v##3)
     uint side = get_global_id(0), slot = side / 2;
     ulong size = PICK(sizes.s);
     if (size == 0)

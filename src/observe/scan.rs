@@ -8,8 +8,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-/// How many allocations one launch of the kernel looks at.
-const SLOTS: usize = 8;
+/// How many allocations one launch of the kernel looks at. A driver spends time on each, even if it is NULL.
+const SLOTS: usize = 4;
 
 /// How many damaged guards a `Notes` has room for.
 const NOTES: usize = 63;

@@ -117,7 +117,9 @@ pub fn of(call: &Call) -> Vec<Access> {
 }
 
 fn of_launch(call: &Call) -> Option<Vec<Access>> {
-    let kernel = call.known(Param::kernel)?;
+    // Since OpenCL 2.1 a launch may be empty.
+    let is_empty = call.list(Param::global_work_size).is_some_and(|sizes| sizes.contains(&0));
+    let kernel = call.known(Param::kernel).filter(|_| !is_empty)?;
     let parameters = kernel.parameters.or_else(|| {
         signature::parameters(call, call.revive(kernel)?)?;
         call.known(Param::kernel)?.parameters

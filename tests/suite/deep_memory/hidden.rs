@@ -129,6 +129,30 @@ fn an_image_is_made_from_a_padded_buffer_or_the_padding_is_named() {
 
 #[test]
 #[ignore = "needs real drivers"]
+fn a_buffer_over_svm_knows_that_and_has_its_bounds() {
+    let outcome = deep(&pocl()).run(|| {
+        let bench = Bench::new();
+        let svm = bench.svm(64);
+        let over =
+            |size: usize| create!(clCreateBuffer(bench.session.context, CL_MEM_USE_HOST_PTR, size, svm));
+        assert_eq!(number::<u32>(clGetMemObjectInfo, over(64).unwrap(), CL_MEM_USES_SVM_POINTER), Ok(1));
+        assert_eq!(over(65), Err(CL_INVALID_BUFFER_SIZE));
+    });
+    assert_eq!(outcome.ok().stderr, "");
+}
+
+#[test]
+#[ignore = "needs real drivers"]
+fn an_empty_launch_touches_nothing() {
+    let outcome = deep(&pocl()).run(|| {
+        let bench = Bench::new();
+        bench.run(c"copy", 0, [bench.buffer(4), bench.buffer(4)]);
+    });
+    assert_eq!(outcome.ok().stderr, "");
+}
+
+#[test]
+#[ignore = "needs real drivers"]
 fn a_context_ends_with_its_last_release() {
     let outcome = pocl().with("CLMUX_CHECK", "deep,strict").run(|| {
         let session = Session::first();

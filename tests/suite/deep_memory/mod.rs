@@ -126,6 +126,35 @@ fn a_write_on_either_side_is_pinned_on_its_launch_and_argument() {
 
 #[test]
 #[ignore = "needs real drivers"]
+fn launches_that_share_a_scan_are_blamed_and_the_next_in_any_queue_is_not() {
+    let outcome = deep(&pocl()).run(|| {
+        let Bench { session: Session { context, device, queue, buffer, kernel, .. }, program, .. } =
+            Bench::new();
+        let other = create!(clCreateCommandQueue(context, device, 0)).unwrap();
+        let put = create!(clCreateKernel(program, c"put")).unwrap();
+        [(put, 0), (put, 1), (kernel, 0)]
+            .iter()
+            .for_each(|(kernel, at)| must!(clSetKernelArg(*kernel, *at, 8, &buffer)));
+        // The first two rounds are sound, so that no launch is waited for afterwards.
+        for (at, next) in std::hint::black_box(vec![(0i64, queue), (0, other), (64, queue), (65, other)]) {
+            for at in std::hint::black_box(vec![0, at, 0]) {
+                must!(clSetKernelArg(put, 2, 8, &at));
+                must!(clEnqueueNDRangeKernel(queue, put, 1, 0, &1usize, 0, 0, 0, 0));
+            }
+            if next == other {
+                must!(clFinish(queue));
+            }
+            must!(clEnqueueNDRangeKernel(next, kernel, 1, 0, &1usize, 0, 0, 0, 0));
+            must!(clFinish(next));
+        }
+    });
+    assert_has(&outcome.stderr, "\"put\": it changed bytes 256..260");
+    assert_has(&outcome.stderr, "other findings: 2");
+    assert_lacks(&outcome.stderr, "triple");
+}
+
+#[test]
+#[ignore = "needs real drivers"]
 fn arithmetic_on_a_guard_and_a_copy_of_one_are_found() {
     for machine in cpus() {
         let outcome = deep(&machine).run(|| {

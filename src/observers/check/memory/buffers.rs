@@ -91,9 +91,12 @@ pub fn tie(call: &Call) -> Option<()> {
     call.made()?.keep_until_destroyed(call.live(Param::buffer)?.retain()?)
 }
 
-/// After a call that has failed. rusticl 22.3 makes no image from a buffer that lies in the host's memory.
+/// After a call that has failed. rusticl 22.3 makes no 1D image from a buffer that lies in the host's memory.
 pub fn excuse_image(call: &Call) -> Option<()> {
     let description = call.behind(Param::image_desc).filter(|_| call.status() == CL_INVALID_OPERATION)?;
+    Layout::ImageDesc
+        .member(description, "type")
+        .filter(|kind| *kind == CL_MEM_OBJECT_IMAGE1D_BUFFER.into())?;
     let buffer = model::find(call.thread, Layout::ImageDesc.member(description, "mem_object")? as usize)?;
     (is_padded(buffer.link()) && !call.is_answered()).then_some(())?;
     let text =

@@ -4,12 +4,14 @@
 //! |---|---|
 //! | `tools` | What we keep in each of the program's contexts |
 //! | `buffers`, `svm` | Give the program padded memory, and hide that |
-//! | `scans` | Looks at the guards after each launch, and reports later |
+//! | `jobs` | Says which guards a command could change |
+//! | `scans` | Looks at those guards after the command, and reports later |
 //! | `faults` | Runs the first launch from each place alone |
 //! | `unwritten` | Follows which bytes have been written |
 
 mod buffers;
 mod faults;
+mod jobs;
 mod scans;
 mod svm;
 mod tools;
@@ -19,7 +21,7 @@ pub use buffers::is_padded;
 
 use super::accesses::{self, Access, Mode};
 use crate::api::{Arguments, Function, Param, constants::*};
-use crate::observe::{Call, End, Interest, Needs, Observer};
+use crate::observe::{Call, End, Interest, Needs, Observer, model};
 
 pub struct Memory {
     /// Whether to name the launches that may be behind a fault, since no trace does.
@@ -28,7 +30,7 @@ pub struct Memory {
 
 #[derive(Default)]
 pub struct State {
-    scan: Option<scans::Job>,
+    scan: Option<jobs::Job>,
     unwritten: Vec<unwritten::Remark>,
     trial: Option<faults::Trial>,
     buffer: Option<buffers::Guarded>,
@@ -42,6 +44,13 @@ fn is_launch(call: &Call) -> bool {
 fn writes_first(accesses: &[Access]) -> impl Iterator<Item = &Access> {
     let in_mode = move |is_read| accesses.iter().filter(move |access| (access.mode == Mode::Read) == is_read);
     in_mode(false).chain(in_mode(true))
+}
+
+fn is_out_of_order(call: &Call) -> bool {
+    let ask = |queue: model::Known| {
+        queue.with(|entry| matches!(&entry.state, model::State::Queue(queue) if queue.is_out_of_order))
+    };
+    call.subject().and_then(ask) == Some(true)
 }
 
 fn asks_for(call: &Call, name: u32) -> bool {
@@ -71,10 +80,16 @@ impl Observer for Memory {
         use Function::*;
         match call.function() {
             _ if call.is_answered() => {}
-            clCreateBuffer | clCreateBufferWithProperties => state.buffer = buffers::create(call),
+            clCreateBuffer | clCreateBufferWithProperties => {
+                svm::bound_buffer(call);
+                state.buffer = buffers::create(call);
+            }
             clCreateSubBuffer => _ = buffers::rebase(call),
             clSVMAlloc => _ = svm::allocate(call),
-            clSVMFree | clEnqueueSVMFree => _ = svm::free(call),
+            clSVMFree | clEnqueueSVMFree => {
+                scans::catch_up(call, None);
+                svm::free(call);
+            }
             clReleaseCommandQueue => _ = scans::release_queue(call),
             clGetCommandQueueInfo if asks_for(call, CL_QUEUE_REFERENCE_COUNT) => _ = scans::leave(call),
             clGetContextInfo if asks_for(call, CL_CONTEXT_REFERENCE_COUNT) => _ = scans::leave(call),
@@ -82,8 +97,9 @@ impl Observer for Memory {
             _ => {
                 let accesses = accesses::of(call);
                 state.unwritten = unwritten::follow(call, &accesses);
+                state.scan = jobs::prepare(call, &accesses);
+                scans::catch_up(call, state.scan.as_ref());
                 state.trial = is_launch(call).then(|| faults::begin(call)).flatten();
-                state.scan = scans::prepare(call, &accesses);
             }
         }
     }
@@ -104,6 +120,7 @@ impl Observer for Memory {
                 unwritten::enter(call);
             }
             clCreateSubBuffer => _ = buffers::tie(call),
+            clGetMemObjectInfo if asks_for(call, CL_MEM_USES_SVM_POINTER) => _ = svm::disguise_buffer(call),
             clGetMemObjectInfo => _ = buffers::disguise(call),
             clGetContextInfo if asks_for(call, CL_CONTEXT_REFERENCE_COUNT) => {
                 _ = tools::hide_references(call)

@@ -1,20 +1,17 @@
 //! Has guards scanned right after each command that could change them, in its own queue, and reports what is found.
 //!
+//! Launches that follow each other share one scan if a finding would read the same for each of them.
+//!
 //! The scans note damage on the device. Those notes are fetched in batches, and no wait for them is without a limit.
 
-use super::super::accesses::{Access, Memory, Mode, Role};
-use super::super::{launches, report};
+use super::jobs::{Job, Target};
 use super::tools::Tools;
-use super::{buffers, svm, writes_first};
-use crate::api::{Arguments, Function, Param, constants::*};
-use crate::driver::Platform;
+use super::{is_launch, is_out_of_order};
+use crate::api::{Arguments, Function, Object, Param};
 use crate::observe::Call;
-use crate::observe::live::Owned;
-use crate::observe::model::memory::Effect;
-use crate::observe::model::{Known, State, order};
-use crate::observe::padded::{GUARD, Padded};
-use crate::observe::scan::{Damage, Notes, Scan};
-use crate::observe::stack::Stack;
+use crate::observe::live::{Live, Owned};
+use crate::observe::model::order;
+use crate::observe::scan::{Notes, Scan};
 use crate::observe::thread::Thread;
 use crate::sys::{self, lock::Lock};
 use clmux_views::names::Id;
@@ -29,25 +26,6 @@ const BATCH: usize = 4096;
 /// The program's waits lead to a look at the notes at most this often, in nanoseconds.
 const INTERVAL: u64 = 10_000_000;
 
-/// Who is to blame if a guard has changed.
-#[derive(Clone, Copy)]
-enum Writer {
-    /// A kernel, through the argument with this index.
-    Launch(Known, usize),
-    /// The host, through the mapping that has just ended.
-    Host,
-    Transfer(Function),
-}
-
-/// One allocation of one command.
-struct Target {
-    writer: Writer,
-    platform: &'static Platform,
-    stack: &'static Stack,
-    memory: Memory,
-    size: u64,
-}
-
 struct Batch {
     notes: Notes,
     /// By ticket.
@@ -57,6 +35,8 @@ struct Batch {
 /// Scans in one queue. A thread takes one out of `IDLE` for as long as it uses it.
 struct Scanner {
     scan: Scan,
+    /// That of the queue's latest command, which a launch that repeats it may take over.
+    postponed: Option<Job>,
     open: Option<Batch>,
     /// Oldest first.
     closed: VecDeque<Batch>,
@@ -73,31 +53,6 @@ pub fn deadline() -> Instant {
     Instant::now() + Duration::from_millis(if order::is_gated() { 20 } else { 3000 })
 }
 
-impl Target {
-    fn report(&self, Damage { bytes, .. }: &Damage) {
-        let (size, is_before) = (self.size as i64, bytes.start < 0);
-        let (side, base) = if is_before { ("before the start", 0) } else { ("past the end", size) };
-        let fills_guard = bytes.start <= -(GUARD as i64) || bytes.end >= GUARD as i64;
-        let is_open_to_host = matches!(self.memory, Memory::Allocation(found) if found.flags & CL_MEM_SVM_FINE_GRAIN_BUFFER != 0);
-        let or_host = if is_open_to_host { ", or the host before it," } else { "" };
-        let deed = match self.writer {
-            Writer::Launch(kernel, index) => {
-                format!("a launch{or_host} wrote {side} of {}", launches::argument_of(&kernel, index))
-            }
-            Writer::Host => format!("the host wrote {side} of the memory that it unmaps here"),
-            Writer::Transfer(function) => format!("{} wrote {side} of its destination", function.name()),
-        };
-        let text = format!(
-            "{deed}: it changed bytes {}..{}{} of {}, which has {size}; keep the index within the memory, or allocate more",
-            base + bytes.start,
-            base + bytes.end,
-            if fills_guard { ", and perhaps more," } else { "" },
-            self.memory,
-        );
-        report::finding(Some(self.platform), self.stack, &text);
-    }
-}
-
 impl Scanner {
     fn new(call: &Call) -> Option<Self> {
         let context = call.subject()?.parent()?;
@@ -108,22 +63,33 @@ impl Scanner {
             sys::exit::early(finish_at_exit);
         }
         let queue = call.live(Param::command_queue)?.retain()?;
-        Some(Self { scan, open: None, closed: VecDeque::new(), queue, context: context.id, tools })
+        Some(Self {
+            scan,
+            postponed: None,
+            open: None,
+            closed: VecDeque::new(),
+            queue,
+            context: context.id,
+            tools,
+        })
     }
 
-    fn add(&mut self, call: &Call, Job { padded, targets }: Job) -> Option<()> {
+    fn add(&mut self, Job { padded, targets }: Job, after: Option<Live>) -> Option<()> {
         let batch = match &mut self.open {
             Some(batch) => batch,
             none => none.insert(Batch { notes: Notes::new(self.tools.context()?)?, targets: Vec::new() }),
         };
-        let (first_ticket, after) =
-            (batch.targets.len(), is_out_of_order(call).then(|| call.event()).flatten());
+        let first_ticket = batch.targets.len();
         batch.targets.extend(targets);
-        self.scan.enqueue(self.queue.live(), after, &mut batch.notes, &padded, first_ticket)?;
-        if batch.targets.len() >= BATCH && !call.thread.is_in_callback() {
-            self.collect(Instant::now());
-        }
-        Some(())
+        self.scan.enqueue(self.queue.live(), after, &mut batch.notes, &padded, first_ticket)
+    }
+
+    fn catch_up(&mut self) {
+        self.postponed.take().map(|job| self.add(job, None));
+    }
+
+    fn open_targets(&self) -> usize {
+        self.open.as_ref().map_or(0, |batch| batch.targets.len())
     }
 
     /// Closes the open batch, and reports those that are over by `until`.
@@ -164,72 +130,40 @@ fn take(mut is_wanted: impl FnMut(Id, &Scanner) -> bool) -> Vec<(Id, Scanner)> {
             !scanners.is_empty()
         })
     });
+    // Their queues' next commands will not find them.
+    taken.iter_mut().for_each(|(_, scanner)| scanner.catch_up());
     taken
 }
 
-fn is_out_of_order(call: &Call) -> bool {
-    let ask = |queue: Known| {
-        queue.with(|entry| matches!(&entry.state, State::Queue(queue) if queue.is_out_of_order))
-    };
-    call.subject().and_then(ask) == Some(true)
-}
-
-/// The padded memory whose guards an access could change, and who would have done it.
-fn exposed_by(call: &Call, access: &Access) -> Option<(Arc<Padded>, Writer)> {
-    let writer = match (access.role, call.plan().effect) {
-        (Role::Argument(index), _) => Writer::Launch(call.known(Param::kernel)?, index),
-        (_, Some(Effect::Unmap)) => Writer::Host,
-        // A driver checks the bounds of a transfer only for a buffer.
-        (_, None) if access.mode == Mode::Write && access.object.is_none() => {
-            Writer::Transfer(call.function())
-        }
-        _ => return None,
-    };
-    let padded = match access.memory {
-        Memory::Object(buffer) => buffers::guarded(buffer)?.padded,
-        Memory::Allocation(allocation) => svm::padded(allocation.address)?,
-    };
-    let is_exposed = match writer {
-        Writer::Launch(..) => true,
-        // A mapping of a device's memory is a copy, which has no guards.
-        Writer::Host => padded.parent().is_none(),
-        Writer::Transfer(_) => access.area.span().end > padded.size(),
-    };
-    is_exposed.then_some((padded, writer))
-}
-
-/// What is to be scanned after a command.
-#[derive(Default)]
-pub struct Job {
-    padded: Vec<Arc<Padded>>,
-    targets: Vec<Target>,
-}
-
-/// Before a command.
-pub fn prepare(call: &mut Call, accesses: &[Access]) -> Option<Job> {
-    let (mut job, mut stack, platform) = (Job::default(), None, call.platform()?);
-    // Of several arguments with the same memory, one that can be written is named.
-    for access in writes_first(accesses) {
-        if job.targets.iter().all(|target| target.memory != access.memory)
-            && let Some((padded, writer)) = exposed_by(call, access)
-        {
-            let stack = *stack.get_or_insert_with(|| call.thread.stack());
-            job.targets.push(Target { writer, platform, stack, memory: access.memory, size: padded.size() });
-            job.padded.push(padded);
-        }
+/// Before any call on a queue: its command, or what waits for it, must come after the scan of the launch before it.
+pub fn catch_up(call: &Call, next: Option<&Job>) -> Option<()> {
+    let queue = call.subject().filter(|subject| subject.object() == Object::Queue)?.id;
+    let is_due = |scanner: &Scanner| scanner.postponed.as_ref().is_some_and(|job| Some(job) != next);
+    while let Some(mut scanner) = IDLE.with(|idle| {
+        let scanners = idle.get_mut(&queue)?;
+        Some(scanners.swap_remove(scanners.iter().position(is_due)?))
+    })? {
+        scanner.catch_up();
+        put_back(queue, scanner);
     }
-    job.targets.first()?;
-    if is_out_of_order(call) {
-        call.ask_for_event();
-    }
-    Some(job)
+    Some(())
 }
 
 /// After a command.
 pub fn follow(call: &Call, job: Job) -> Option<()> {
-    let queue = call.subject()?.id;
+    let (queue, is_out_of_order) = (call.subject()?.id, is_out_of_order(call));
     let mut scanner = IDLE.with(|idle| idle.get_mut(&queue)?.pop())?.or_else(|| Scanner::new(call))?;
-    scanner.add(call, job);
+    scanner.postponed.take_if(|postponed| *postponed == job);
+    scanner.catch_up();
+    // With no event, nothing can be ordered after it except by another call on this queue.
+    if is_launch(call) && !is_out_of_order && call.plan().event.is_some_and(|at| call.words()[at] == 0) {
+        scanner.postponed = Some(job);
+    } else {
+        scanner.add(job, is_out_of_order.then(|| call.event()).flatten());
+    }
+    if scanner.open_targets() >= BATCH && !call.thread.is_in_callback() {
+        scanner.collect(Instant::now());
+    }
     put_back(queue, scanner);
     Some(())
 }
@@ -237,7 +171,7 @@ pub fn follow(call: &Call, job: Job) -> Option<()> {
 /// Reports what is over. It waits only for the queue `drained`, in which nothing but our scans is left.
 pub fn collect(drained: Option<Id>) {
     let has_work = |_, scanner: &Scanner| {
-        !scanner.closed.is_empty() || scanner.open.as_ref().is_some_and(|batch| !batch.targets.is_empty())
+        scanner.postponed.is_some() || scanner.open_targets() > 0 || !scanner.closed.is_empty()
     };
     for (queue, mut scanner) in take(has_work) {
         scanner.collect(if Some(queue) == drained { deadline() } else { Instant::now() });

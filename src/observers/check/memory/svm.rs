@@ -2,7 +2,7 @@
 
 use super::scans;
 use super::tools::{Hold, Tools};
-use crate::api::{Arguments, Function, Param};
+use crate::api::{Arguments, Function, Param, constants::*, query};
 use crate::observe::Call;
 use crate::observe::changes::Answer;
 use crate::observe::model::memory;
@@ -29,6 +29,20 @@ pub fn allocate(call: &mut Call) -> Option<()> {
     ALL.with(|all| all.insert(address, (padded.clone(), tools.hold())))?;
     call.answer(Answer::Svm(padded));
     Some(())
+}
+
+/// Before a call for a buffer. The driver would let one over SVM reach into the guard.
+pub fn bound_buffer(call: &mut Call) -> Option<()> {
+    call.get(Param::flags).filter(|flags| flags & CL_MEM_USE_HOST_PTR != 0)?;
+    let is_too_large = call.get(Param::size)? > padded(call.get(Param::host_ptr)? as usize)?.size();
+    is_too_large.then(|| call.answer(Answer::Status(CL_INVALID_BUFFER_SIZE)))
+}
+
+/// Mends `CL_MEM_USES_SVM_POINTER`, for a driver that knows only the first address of an allocation.
+pub fn disguise_buffer(call: &mut Call) -> Option<()> {
+    let answer = call.live(Param::memobj)?.ask(CL_MEM_HOST_PTR).ok()?;
+    padded(query::words(&answer).next()?)?;
+    call.amend(Param::param_value, |_| 1)
 }
 
 pub fn free(call: &mut Call) -> Option<()> {
