@@ -89,9 +89,7 @@ impl Scene {
 }
 
 fn both_drivers() -> [Machine; 2] {
-    let rusticl = Machine::new();
-    rusticl.write("system/rusticl.icd", "libRusticlOpenCL.so.1\n");
-    [pocl(), rusticl.with("RUSTICL_ENABLE", "llvmpipe").with("HOME", rusticl.path(""))]
+    [pocl(), rusticl()]
 }
 
 /// Runs a program, which must draw a message with each of these texts and no other. Only warnings let it pass.

@@ -36,6 +36,7 @@ mod extensions;
 mod extract;
 mod fail;
 mod fuzz;
+mod generated;
 mod guest;
 mod layers;
 mod mistakes;

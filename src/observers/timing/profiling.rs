@@ -4,7 +4,10 @@ use super::queue_of;
 use crate::api::{Arguments, Function, Param, Type, constants::*, properties};
 use crate::observe::Call;
 use crate::observe::changes::{Answer, Replacement};
-use crate::observe::model::{self, Known};
+use crate::observe::model::{self, Known, Standing};
+use crate::sys::lock::Lock;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 /// Goes with a queue that profiles only for us.
 struct Hidden;
@@ -14,6 +17,24 @@ struct Given(Vec<u8>);
 
 fn is_hidden(queue: Option<Known>) -> bool {
     queue.and_then(|queue| queue.with(|entry| entry.attachment::<Hidden>().is_some())) == Some(true)
+}
+
+/// Whether an event's driver gives times also for a queue that does not profile, as rusticl does. It is tried once.
+fn gives_times_anyway(call: &Call) -> Option<bool> {
+    static VERDICTS: Lock<BTreeMap<usize, bool>> = Lock::new(BTreeMap::new());
+    let platform = call.platform()?.handle;
+    VERDICTS.with(|all| all.get(&platform).copied())?.or_else(|| {
+        let own = queue_of(call.subject())
+            .filter(|queue| queue.standing == Standing::Held && !call.thread.is_in_callback())?;
+        let queue = call.revive(own)?.make_queue_beside()?;
+        let marker = queue.live().marker(&[]);
+        let verdict = marker.is_some_and(|marker| {
+            queue.live().flush()
+                && marker.live().completes_by(Instant::now() + Duration::from_millis(200))
+                && marker.live().number(CL_PROFILING_COMMAND_END).is_some()
+        });
+        VERDICTS.with(|all| *all.entry(platform).or_insert(verdict))
+    })
 }
 
 fn makes_queue(function: Function) -> bool {
@@ -48,7 +69,9 @@ fn lacking(call: &Call) -> Option<(u64, Vec<u64>)> {
 
 pub fn before(call: &mut Call) -> Option<()> {
     match call.function() {
-        Function::clGetEventProfilingInfo if is_hidden(queue_of(call.subject())) => {
+        Function::clGetEventProfilingInfo
+            if is_hidden(queue_of(call.subject())) && gives_times_anyway(call) != Some(true) =>
+        {
             call.answer(Answer::Status(CL_PROFILING_INFO_NOT_AVAILABLE))
         }
         Function::clGetCommandQueueInfo

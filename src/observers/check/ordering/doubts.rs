@@ -6,9 +6,12 @@
 use crate::api::{Arguments, Function, Param};
 use crate::driver::Platform;
 use crate::observe::Call;
-use crate::observe::model::order;
+use crate::observe::model::{Entry, memory, order};
 use crate::observers::check::handles;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+/// Goes with an outermost memory object if it, or a part of it, has a destructor.
+struct Destructor;
 
 static HAS_DESTRUCTORS: AtomicBool = AtomicBool::new(false);
 static DOUBTS: AtomicU64 = AtomicU64::new(0);
@@ -28,11 +31,23 @@ impl Doubts {
     }
 }
 
+/// Runs `work` on the object whose memory the call's own object has.
+fn with_outermost<T>(call: &Call, work: impl FnOnce(&mut Entry) -> T) -> Option<T> {
+    memory::extent(call.subject()?.link())?.0.with(work)
+}
+
 /// Looks at a call before the driver does, which may call back at once.
 pub fn follow(call: &Call) {
     let is_reason = match call.function() {
-        Function::clSetMemObjectDestructorCallback => return HAS_DESTRUCTORS.store(true, Relaxed),
-        Function::clReleaseMemObject => HAS_DESTRUCTORS.load(Relaxed),
+        Function::clSetMemObjectDestructorCallback => {
+            HAS_DESTRUCTORS.store(true, Relaxed);
+            with_outermost(call, |entry| entry.attach(Destructor));
+            false
+        }
+        Function::clReleaseMemObject => {
+            HAS_DESTRUCTORS.load(Relaxed)
+                && with_outermost(call, |entry| entry.attachment::<Destructor>().is_some()) != Some(false)
+        }
         Function::clSetUserEventStatus => {
             call.get(Param::execution_status).is_some_and(|status| (status as i32) < 0)
         }
