@@ -38,7 +38,7 @@ pub struct Needs {
     pub times: bool,
     /// The model's note of where each object was made, and for which OpenCL version.
     pub origins: bool,
-    /// `model::order`, `Call::position` and `Event::Progress`.
+    /// `model::order`, `Call::position`, `Event::Progress` and `Event::Callback`.
     pub order: bool,
 }
 
@@ -50,6 +50,8 @@ pub enum Event<'a> {
     /// The host is about to learn that some commands are over; see `model::order`. This comes before the program's call
     /// returns or its callback runs, so it may come from inside a callback.
     Progress,
+    /// The program's callback for the end of the event with this handle is about to run. It comes after `Progress`.
+    Callback(u64),
     /// A command is over: with its times, or with its error.
     Command(&'a Command<'static>, Result<Times, i32>),
 }

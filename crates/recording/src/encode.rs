@@ -217,6 +217,11 @@ impl Encoder {
         }
     }
 
+    pub fn callback(&mut self, time: u64, event: u64) {
+        self.start(kind::CALLBACK, time);
+        self.numbers(&[event]);
+    }
+
     pub fn command(&mut self, time: u64, driver: usize, command: &Command, outcome: Result<Times, i32>) {
         self.start(kind::COMMAND, time);
         let Times { queued, start, end } = outcome.unwrap_or(Times { queued: 0, start: 0, end: 0 });

@@ -128,6 +128,7 @@ pub(crate) mod kind {
     pub const COMMAND: u8 = 8;
     pub const BLOCK: u8 = 9;
     pub const LIST: u8 = 10;
+    pub const CALLBACK: u8 = 11;
 }
 
 /// The type of a note's field.

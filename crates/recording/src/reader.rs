@@ -36,6 +36,8 @@ pub enum Record<'a> {
     Note(Note<'a>),
     /// A command is over: with its times on the device, or with its error.
     Command(Command<'a>, std::result::Result<Times, i32>),
+    /// A callback tells the program that the event with this handle is over. The program may have released it.
+    Callback(u64),
 }
 
 pub struct Entry<'a> {
@@ -44,7 +46,7 @@ pub struct Entry<'a> {
     pub thread: u32,
     /// On the monotonic clock.
     pub time: u64,
-    /// This is text from the file. It is empty for a `Thread`.
+    /// This is text from the file. It is empty for a `Thread` and a `Callback`.
     pub driver: &'a str,
     pub record: Record<'a>,
 }
@@ -138,6 +140,7 @@ enum Found {
     Unknown { function: u64, driver: usize },
     Note,
     Command(Function),
+    Callback,
 }
 
 pub struct Reader<'a> {
@@ -273,6 +276,7 @@ impl<'a> Reader<'a> {
                 }
             }
             kind::NOTE => return Some(Some(Found::Note)),
+            kind::CALLBACK => return Some(Some(Found::Callback)),
             kind::COMMAND => {
                 let [_, function] = fields.numbers()?;
                 return Some(
@@ -302,6 +306,7 @@ impl<'a> Reader<'a> {
                 (name(driver)?, Record::Unknown(lane.functions.get(&function)?.as_ref().err()?))
             }
             Found::Note => (name(fields.number()? as usize)?, Record::Note(fields.note()?)),
+            Found::Callback => ("", Record::Callback(fields.number()?)),
             Found::Command(function) => {
                 let [driver, _] = fields.numbers()?;
                 let (command, outcome) = fields.command(function)?;

@@ -250,7 +250,11 @@ pub(in crate::observe) fn before(call: &mut Call) -> Option<Clock> {
         clSetEventCallback => {
             let reach = reach_of(call.subject())
                 .filter(|_| call.get(Param::command_exec_callback_type) == Some(CL_COMPLETE as u64))?;
-            call.precede_callback(Box::new(move || reach.learn()));
+            let event = call.get(Param::event)?;
+            call.precede_callback(Box::new(move || {
+                reach.learn();
+                publish(None, &Event::Callback(event));
+            }));
             None
         }
         clFinish | clWaitForEvents | clEnqueueBarrier | clEnqueueBarrierWithWaitList => {

@@ -293,6 +293,7 @@ impl Writer {
                 self.introduce(command.function)?;
                 self.encoder.command(now, driver, command, *outcome)
             }
+            Event::Callback(event) => self.encoder.callback(now, *event),
             Event::Progress => return None,
         }
         self.commit().map(drop)

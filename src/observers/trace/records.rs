@@ -165,7 +165,7 @@ impl Observer for Records {
 
     fn on_event(&self, platform: Option<&'static Platform>, event: &Event) {
         let trace = self.trace;
-        if matches!(event, Event::Progress) {
+        if matches!(event, Event::Progress | Event::Callback(_)) {
             return;
         }
         Thread::with(|thread| {
@@ -174,7 +174,7 @@ impl Observer for Records {
                 (Event::Note(note) | Event::Said(note), _) => {
                     trace.write_note(label, thread.clock.now(), note)
                 }
-                (Event::Command(_, Ok(_)), View::Errors) | (Event::Progress, _) => {}
+                (Event::Command(_, Ok(_)), View::Errors) | (Event::Progress | Event::Callback(_), _) => {}
                 (Event::Command(command, Ok(times)), View::Timeline) => {
                     let events = self.tracks.with(|tracks| {
                         tracks.draw(sys::process_id(), filter::driver_name(platform), command, *times)

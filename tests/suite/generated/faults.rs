@@ -27,7 +27,7 @@ pub const ALL: [Fault; 7] = [
     Fault { finding: "the host changed or freed its source", make: change_source, moment: Moment::Busy },
     Fault { finding: "the program ended without waiting for it", make: forget_read, moment: Moment::End },
     Fault {
-        finding: "the kernel has changed bytes 20..24 of buffer#",
+        finding: "the kernel has changed bytes 20..22 of buffer#",
         make: write_read_only,
         moment: Moment::Rest,
     },

@@ -105,9 +105,6 @@ impl Player<'_> {
         if is_launch && self.watcher.wants_launches() {
             self.drain()?;
         }
-        if !self.is_held() {
-            std::mem::take(&mut self.announced).into_iter().try_for_each(|event| self.wait(call, event))?;
-        }
         let queue = match function {
             clEnqueueCommandBufferKHR => self.queue_of_command_buffer(call)?,
             _ => self.object(call, Param::command_queue, Kind::Queue)?,

@@ -30,6 +30,8 @@ pub(super) struct Process {
     pub mappings: HashMap<(u64, u64), Vec<Part>>,
     /// By the command buffer and the recorded number.
     pub sync_points: HashMap<(u64, u64), u32>,
+    /// By their handles, the events whose callbacks have yet to run, once for each callback.
+    announced: HashMap<u64, Vec<Rc<Object>>>,
 }
 
 /// What is left to do where a call returns.
@@ -53,9 +55,7 @@ pub struct Player<'a> {
     pub(super) transfers: Transfers,
     /// The queues that may have commands.
     busy: Vec<Rc<Object>>,
-    pub(super) user_events: UserEvents,
-    /// Events with callbacks. The program may have taken one as the sign to go on.
-    pub(super) announced: Vec<Rc<Object>>,
+    unset: Vec<Rc<Object>>,
     /// Shared memory that the program has freed, and that a command may still use.
     freed: Vec<Rc<Object>>,
     later: HashMap<u64, Vec<Later>>,
@@ -78,11 +78,10 @@ impl<'a> Player<'a> {
         watcher: Box<dyn Watcher + 'a>,
         devices: Devices<'a>,
     ) -> Self {
-        let (totals, process, others, binaries, transfers, busy, user_events, announced, freed, later) =
-            Default::default();
+        let (totals, process, others, binaries, transfers, busy, unset, freed, later) = Default::default();
         #[rustfmt::skip]
         let player = Self {
-            job, teller, watcher, devices, totals, process, others, binaries, transfers, busy, user_events, announced, freed,
+            job, teller, watcher, devices, totals, process, others, binaries, transfers, busy, unset, freed,
             later,
         };
         player
@@ -102,6 +101,10 @@ impl<'a> Player<'a> {
                     (call, self.begin(call, entry.driver))
                 }
                 Record::Return(call) if !call.has_failed() => (call, self.end(call)),
+                Record::Callback(event) => {
+                    self.call_back(event)?;
+                    continue;
+                }
                 Record::Unknown(name) => bail!("the recording calls {name}, which needs a newer clmux"),
                 _ => continue,
             };
@@ -204,6 +207,19 @@ impl<'a> Player<'a> {
         self.collect(false)
     }
 
+    /// The program may have taken a callback as the sign to go on. Any user event before it has been set by now.
+    fn call_back(&mut self, handle: u64) -> Result<()> {
+        let mut events = self.process.announced.remove(&handle).unwrap_or_default();
+        if let Some(event) = events.pop() {
+            self.teller.step(format_args!("the wait for a callback, after launch {}", self.totals.launches));
+            self.flush_all()?;
+            // A callback also runs for a command that has failed.
+            _ = event.wait();
+        }
+        self.process.announced.extend((!events.is_empty()).then_some((handle, events)));
+        self.collect(false)
+    }
+
     fn end(&mut self, call: &Call) -> Result<()> {
         for later in self.later.remove(&call.number).unwrap_or_default() {
             match later {
@@ -292,8 +308,12 @@ impl<'a> Player<'a> {
             }
             clGetProgramInfo => return self.note_binaries(call),
             clSetEventCallback if call.number(Param::command_exec_callback_type) == CL_COMPLETE as u64 => {
-                let event = self.object(call, Param::event, Kind::Event)?;
-                self.announced.extend((!self.user_events.is_unset(&event)).then_some(event));
+                let (handle, event) =
+                    (call.number(Param::event), self.object(call, Param::event, Kind::Event)?);
+                // No callback is recorded for a user event, which only the program ends.
+                if event.parent(Kind::Queue).is_some() {
+                    self.process.announced.entry(handle).or_default().push(event);
+                }
                 return Ok(());
             }
             clGetEventInfo | clGetEventProfilingInfo if Self::tells_the_end(call) => {}

@@ -143,8 +143,9 @@ fn describe(old: &Use, new: &Use, bytes: Option<Range<u64>>) -> String {
     };
     let queue =
         if old.position.queue() == new.position.queue() { "the queue is out of order, and " } else { "" };
+    let proviso = if is_certain { "" } else { "unless they keep to different bytes, " };
     format!(
-        "{} {} {part}{memory}, and {} {} {them}; {queue}nothing orders the two, so {cure}\n    the earlier command is at {}",
+        "{} {} {part}{memory}, and {} {} {them}; {queue}nothing orders the two, so {proviso}{cure}\n    the earlier command is at {}",
         new.subject(),
         new.verb(is_certain),
         old.subject(),
