@@ -3,7 +3,7 @@
 use crate::api::{Arguments, Function, Kind, Object, Param, constants::*};
 use crate::observe::Call;
 use crate::observe::host::Rows;
-use crate::observe::model::memory::{self, Allocation};
+use crate::observe::model::memory::{self, Allocation, Effect};
 use crate::observe::model::{Argument, Link, State};
 use crate::observers::signature;
 use clmux_views::names::Noun;
@@ -108,7 +108,7 @@ impl Access {
 pub fn of(call: &Call) -> Vec<Access> {
     match call.function() {
         Function::clEnqueueNDRangeKernel | Function::clEnqueueTask => of_launch(call).unwrap_or_default(),
-        Function::clEnqueueUnmapMemObject => of_unmap(call).into_iter().collect(),
+        _ if call.plan().effect == Some(Effect::Unmap) => of_unmap(call).into_iter().collect(),
         _ if call.plan().moves_data => {
             (1..call.words().len()).filter_map(|at| of_parameter(call, at)).collect()
         }
@@ -150,10 +150,17 @@ fn of_launch(call: &Call) -> Option<Vec<Access>> {
 
 /// The end of a mapping for writing is when the host's bytes arrive.
 fn of_unmap(call: &Call) -> Option<Access> {
-    let (object, address) = (call.known(Param::memobj)?.link(), call.get(Param::mapped_ptr)? as usize);
-    let whole = Access::to_object(object, Mode::Write, Role::Param(Param::memobj))?;
-    let mut mappings = memory::mappings_of(memory::extent(object)?.0);
-    mappings.retain(|mapping| (mapping.object, mapping.address) == (Some(object.id), address));
+    let address = call.get(Param::mapped_ptr).or(call.get(Param::svm_ptr))?;
+    let whole = match call.known(Param::memobj) {
+        Some(object) => Access::to_object(object.link(), Mode::Write, Role::Param(Param::memobj))?,
+        None => Access::to_address(address, None, Mode::Write, Role::Param(Param::svm_ptr))?,
+    };
+    let mut mappings = match whole.memory {
+        Memory::Object(outermost) => memory::mappings_of(outermost),
+        Memory::Allocation(allocation) => memory::mappings_at(allocation.address),
+    };
+    let object = whole.object.map(|object| object.id);
+    mappings.retain(|mapping| (mapping.object, mapping.address as u64) == (object, address));
     let mapping = mappings.iter().find(|mapping| mapping.is_for_writing)?;
     Some(match mapping.bytes.clone() {
         Some(bytes) if mappings.len() == 1 => Access { area: Rows::of_bytes(bytes), is_exact: true, ..whole },

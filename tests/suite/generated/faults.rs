@@ -22,7 +22,9 @@ pub enum Moment {
     End,
 }
 
-pub const ALL: [Fault; 7] = [
+pub const ALL: [Fault; 9] = [
+    Fault { finding: "it changed bytes 68..72 of buffer#", make: overflow, moment: Moment::Busy },
+    Fault { finding: "which nothing has written", make: read_unwritten, moment: Moment::Busy },
     Fault { finding: "nothing orders the two", make: race, moment: Moment::Busy },
     Fault { finding: "the host changed or freed its source", make: change_source, moment: Moment::Busy },
     Fault { finding: "the program ended without waiting for it", make: forget_read, moment: Moment::End },
@@ -92,6 +94,15 @@ fn forget_read(actor: &mut Actor) {
 
 fn write_read_only(actor: &mut Actor) {
     assert_eq!(poke(actor, zeros(actor, CL_MEM_READ_ONLY).0, 5, || {}), CL_SUCCESS);
+}
+
+fn overflow(actor: &mut Actor) {
+    assert_eq!(poke(actor, zeros(actor, 0).0, 17, || {}), CL_SUCCESS);
+}
+
+fn read_unwritten(actor: &mut Actor) {
+    let (buffer, mut numbers) = (actor.world.buffer(0, 16, 0), [0u32; 16]);
+    actor.enqueue(&[], clEnqueueReadBuffer, &[buffer.0 as u64, 1, 0, 64, (&mut numbers).word()]);
 }
 
 fn launch_on_mapped(actor: &mut Actor) {

@@ -119,6 +119,11 @@ fn assert_watching_changes_nothing(machine: &Machine, seed: u64) {
         if way.contains(&RECORD) {
             let replay = outcome(&mut machine.clmux(&["replay", "recording"]));
             let is_exact = replay.status.success() && replay.stdout.contains("all exactly as recorded");
+            if !is_exact {
+                let kept = format!("{}/generated-{seed}.clmux", env!("CARGO_TARGET_TMPDIR"));
+                std::fs::copy(machine.path("recording"), &kept).unwrap();
+                println!("the recording is in {kept}");
+            }
             assert!(is_exact && replay.stderr.is_empty(), "seed {seed} under {way:?}: {replay:?}");
         }
     }

@@ -184,13 +184,15 @@ impl<'a> Player<'a> {
         Chain::new(queue, waits)
     }
 
-    /// Another thread may be about to release the object that has had this handle.
+    /// Until the call returns, other threads may have, make and release objects with this handle. Only a callback can use
+    /// the new one before then.
     pub(super) fn hand_out(&mut self, call: &Call, handle: u64, object: Rc<Object>) {
-        if self.process.table.is_taken(handle) {
-            self.put_off(call, Later::Enter(handle, object));
-        } else if handle != 0 {
-            self.process.table.enter(handle, object);
+        if handle == 0 {
+            return;
+        } else if !self.process.table.is_taken(handle) {
+            self.process.table.enter(handle, object.clone());
         }
+        self.put_off(call, Later::Enter(handle, object));
     }
 
     fn put_off(&mut self, call: &Call, later: Later) {
