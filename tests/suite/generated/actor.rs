@@ -109,7 +109,8 @@ impl Actor {
     pub fn wait(&mut self, command: &Command) {
         self.open_gate();
         let way = self.random.below(6);
-        if way == 0 {
+        // rusticl's `clFinish` does not wait for commands that have been flushed.
+        if way == 0 && self.world.is_pocl {
             return must!(clFinish(command.queue.handle.0));
         }
         let event = self.event_after(command);

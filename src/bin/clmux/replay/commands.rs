@@ -3,7 +3,8 @@
 use super::chain::Chain;
 use super::memory::{Part, pointer_into};
 use super::object::Object;
-use super::player::Player;
+use super::overlaps;
+use super::player::{Later, Player};
 use super::recorded::{self, Recorded};
 use super::translate::Translated;
 use crate::api::{
@@ -81,6 +82,8 @@ impl Player<'_> {
     fn move_data(&mut self, call: &Call, chain: &mut Chain) -> Result<()> {
         let function = counterpart(call.function(), chain.queue());
         let mut args = Translated::new(call, function, &self.process.table)?;
+        // It may be a side queue.
+        args.words[0] = chain.queue().handle();
         if args.source.is_none() && args.expected.is_some() {
             // A copy from the host to the host has no result on the device.
             return Ok(());
@@ -111,7 +114,13 @@ impl Player<'_> {
         };
         let list =
             if function == clEnqueueWaitForEvents { Param::event_list } else { Param::event_wait_list };
-        let mut chain = self.chain(queue, self.objects(call, list, Kind::Event)?);
+        let (mut waits, is_held) = (self.objects(call, list, Kind::Event)?, self.is_held());
+        let branch = if is_held {
+            self.overlaps.begin(call.number, function, queue.clone(), &mut waits)?
+        } else {
+            queue.clone()
+        };
+        let mut chain = self.chain(branch, waits);
         for (address, _, data) in call.parts(Role::SHARED_BEFORE) {
             self.keep(chain.write(&self.shared_part(address, data.length)?, data.read()?)?)?;
         }
@@ -127,9 +136,7 @@ impl Player<'_> {
             }
             clEnqueueSVMFree | clEnqueueSVMFreeARM => self.free(&call.numbers(Param::svm_pointers)?)?,
             clEnqueueMemsetINTEL => self.set_bytes(call, &mut chain)?,
-            clEnqueueBarrier | clEnqueueBarrierWithWaitList | clEnqueueWaitForEvents => {
-                marker = clEnqueueBarrierWithWaitList
-            }
+            _ if overlaps::is_barrier(function) => marker = clEnqueueBarrierWithWaitList,
             clFinish | clEnqueueMarker | clEnqueueMarkerWithWaitList | clEnqueueMemAdviseINTEL => {}
             _ if name.contains("Migrate") => {}
             _ if name.contains("HostPipe") => bail!("clmux cannot replay {name}"),
@@ -144,6 +151,9 @@ impl Player<'_> {
             // SAFETY: a marker and a barrier take only a queue.
             _ => unsafe { chain.add(marker, &[chain.queue().handle()])? },
         };
+        if is_held {
+            self.put_off(call, Later::Leave(queue, overlaps::is_barrier(function).then(|| event.clone())));
+        }
         if let Some(handle) = call.list(Param::event).unwrap_or_default().first() {
             self.hand_out(call, *handle, event.clone());
         }

@@ -96,9 +96,8 @@ impl<'a> Devices<'a> {
         // A queue that keeps the order does all that one which need not would do.
         let offered =
             Type::Ulong.values(&device.info().ask(CL_DEVICE_QUEUE_PROPERTIES).unwrap_or_default()).next();
+        let bits = bits & offered.unwrap_or(0);
         // SAFETY: the device is the context's.
-        unsafe {
-            context.make(clCreateCommandQueue, &[device.handle(), bits & offered.unwrap_or(0)], Detail::None)
-        }
+        unsafe { context.make(clCreateCommandQueue, &[device.handle(), bits], Detail::Queue(bits)) }
     }
 }

@@ -3,7 +3,8 @@
 //! | Modules | Job |
 //! |---|---|
 //! | `stage`, `side`, `job`, `child` | Start a process for one pass over a recording, and gather what it says |
-//! | `player`, `contexts`, `builds`, `arguments`, `commands`, `launches`, `reads`, `user_events` | Follow each kind of call |
+//! | `player`, `contexts`, `builds`, `arguments`, `commands`, `launches`, `reads` | Follow each kind of call |
+//! | `overlaps` | Keep apart the commands that several threads have enqueued at once |
 //! | `recorded`, `translate`, `table` | Check a recorded call's arguments, and turn them into the replay's |
 //! | `device`, `object`, `memory`, `program`, `kernel`, `chain`, `launch` | The driver's objects and commands |
 //! | `element`, `types`, `difference` | The type of some data, and whether two results agree |
@@ -23,6 +24,7 @@ pub mod launch;
 mod launches;
 pub mod memory;
 pub mod object;
+mod overlaps;
 mod player;
 pub mod program;
 pub mod reads;

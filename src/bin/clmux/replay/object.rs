@@ -15,6 +15,8 @@ pub enum Detail {
     None,
     /// With a queue of the replay's own, which none of the program's events holds up.
     Context(OnceCell<Rc<Object>>),
+    /// One of the program's queues, with its properties.
+    Queue(u64),
     Memory(Memory),
     Program(Program),
     Kernel(Kernel),
@@ -131,7 +133,10 @@ impl Object {
         // SAFETY: the object is live, and of the kind that the function takes.
         unsafe {
             match self.kind {
-                Kind::Queue => self.call(clFinish, &[]),
+                // rusticl's `clFinish` does not wait for commands that have been flushed.
+                Kind::Queue => {
+                    self.call(clEnqueueMarkerWithWaitList, &[0, 0, 0]).and(self.call(clFinish, &[]))
+                }
                 _ => self
                     .device
                     .call(clWaitForEvents, &[1, [self.expect(Kind::Event) as usize].as_ptr() as u64]),

@@ -10,6 +10,7 @@ use super::job::{Event, Job, Teller, Totals};
 use super::launch::Watcher;
 use super::memory::{self, Part};
 use super::object::{Detail, Object};
+use super::overlaps::Overlaps;
 use super::program::Recipe;
 use super::reads::Transfers;
 use super::recorded::Recorded;
@@ -35,10 +36,12 @@ pub(super) struct Process {
 }
 
 /// What is left to do where a call returns.
-enum Later {
+pub(super) enum Later {
     Wait(Rc<Object>),
     Enter(u64, Rc<Object>),
     EnterShared(u64, Rc<Object>),
+    /// With the queue of a command, and its event if it is a barrier.
+    Leave(Rc<Object>, Option<Rc<Object>>),
 }
 
 pub struct Player<'a> {
@@ -56,6 +59,7 @@ pub struct Player<'a> {
     /// The queues that may have commands.
     busy: Vec<Rc<Object>>,
     unset: Vec<Rc<Object>>,
+    pub(super) overlaps: Overlaps,
     /// Shared memory that the program has freed, and that a command may still use.
     freed: Vec<Rc<Object>>,
     later: HashMap<u64, Vec<Later>>,
@@ -78,10 +82,11 @@ impl<'a> Player<'a> {
         watcher: Box<dyn Watcher + 'a>,
         devices: Devices<'a>,
     ) -> Self {
-        let (totals, process, others, binaries, transfers, busy, unset, freed, later) = Default::default();
+        let (totals, process, others, binaries, transfers, busy, unset, overlaps, freed, later) =
+            Default::default();
         #[rustfmt::skip]
         let player = Self {
-            job, teller, watcher, devices, totals, process, others, binaries, transfers, busy, unset, freed,
+            job, teller, watcher, devices, totals, process, others, binaries, transfers, busy, unset, overlaps, freed,
             later,
         };
         player
@@ -159,6 +164,15 @@ impl<'a> Player<'a> {
         self.collect(true)
     }
 
+    fn end_side_queues(&mut self) -> Result<()> {
+        for side in if self.is_held() { Vec::new() } else { self.overlaps.close() } {
+            self.flush_all()?;
+            side.wait()?;
+            self.busy.retain(|busy| !Rc::ptr_eq(busy, &side));
+        }
+        Ok(())
+    }
+
     /// A command may wait for one on another queue, which a driver need not start by itself.
     fn flush_all(&self) -> Result<()> {
         for queue in self.busy.iter().filter(|_| self.busy.len() > 1) {
@@ -184,18 +198,14 @@ impl<'a> Player<'a> {
         Chain::new(queue, waits)
     }
 
-    /// Until the call returns, other threads may have, make and release objects with this handle. Only a callback can use
-    /// the new one before then.
+    /// Until the call returns, other threads may have, make and release objects with this handle.
     pub(super) fn hand_out(&mut self, call: &Call, handle: u64, object: Rc<Object>) {
-        if handle == 0 {
-            return;
-        } else if !self.process.table.is_taken(handle) {
-            self.process.table.enter(handle, object.clone());
+        if handle != 0 {
+            self.put_off(call, Later::Enter(handle, object));
         }
-        self.put_off(call, Later::Enter(handle, object));
     }
 
-    fn put_off(&mut self, call: &Call, later: Later) {
+    pub(super) fn put_off(&mut self, call: &Call, later: Later) {
         self.later.entry(call.number).or_default().push(later);
     }
 
@@ -230,6 +240,7 @@ impl<'a> Player<'a> {
                     self.flush_all()?;
                     event.wait()?
                 }
+                Later::Leave(queue, barrier) => _ = self.overlaps.end(call.number, &queue, barrier),
                 Later::Enter(handle, object) => self.process.table.enter(handle, object),
                 Later::EnterShared(address, object) => self.process.table.enter_shared(address, object),
             }
@@ -369,7 +380,8 @@ impl<'a> Player<'a> {
                 let event = self.object(call, Param::event, Kind::Event)?;
                 // SAFETY: it is an event.
                 unsafe { event.call(function, &[call.number(Param::execution_status)])? };
-                self.user_events.remove(&event);
+                self.unset.retain(|unset| !Rc::ptr_eq(unset, &event));
+                self.end_side_queues()?
             }
             clGetEventInfo | clGetEventProfilingInfo => {
                 self.wait(call, self.object(call, Param::event, Kind::Event)?)?

@@ -25,11 +25,8 @@ impl Table {
         self.objects.get(&handle).is_some_and(|entry| !entry.references.is_empty())
     }
 
-    /// Entering an object again changes nothing.
     pub fn enter(&mut self, handle: u64, object: Rc<Object>) {
-        if !self.find(handle).is_some_and(|present| Rc::ptr_eq(&present, &object)) {
-            self.objects.insert(handle, Entry { object: Rc::downgrade(&object), references: vec![object] });
-        }
+        self.objects.insert(handle, Entry { object: Rc::downgrade(&object), references: vec![object] });
     }
 
     pub fn find(&self, handle: u64) -> Option<Rc<Object>> {
