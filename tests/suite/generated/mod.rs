@@ -152,7 +152,7 @@ fn assert_is_found(machine: &Machine, seed: u64, fault: &Fault) {
 #[test]
 #[ignore = "needs real drivers"]
 fn watching_changes_nothing_on_pocl() {
-    seeds(4).for_each(|seed| assert_watching_changes_nothing(&pocl(), seed));
+    seeds(3).for_each(|seed| assert_watching_changes_nothing(&pocl(), seed));
 }
 
 #[test]

@@ -10,7 +10,7 @@ fn bytes(part: &Range<usize>) -> [u64; 2] {
     [4 * part.start as u64, 4 * part.len() as u64]
 }
 
-extern "C" fn free_block(_: usize, block: Box<Vec<u32>>) {
+extern "C" fn free_block(_: usize, block: Box<[u32; MAX_LENGTH]>) {
     drop(block)
 }
 
@@ -71,7 +71,8 @@ impl Actor {
         let storage = match kind {
             0 => Storage::Buffer(world.buffer(CL_MEM_COPY_HOST_PTR, length, numbers[..].word())),
             1 => {
-                let mut block = Box::new(numbers.clone());
+                let mut block = Box::new([0; MAX_LENGTH]);
+                block[..length].copy_from_slice(&numbers);
                 let buffer = world.buffer(CL_MEM_USE_HOST_PTR, length, (&mut block[..]).word());
                 let (callback, data) = (free_block as *const () as usize, Box::into_raw(block) as usize);
                 must!(clSetMemObjectDestructorCallback(buffer.0, callback, data));

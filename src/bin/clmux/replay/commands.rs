@@ -114,7 +114,9 @@ impl Player<'_> {
         };
         let list =
             if function == clEnqueueWaitForEvents { Param::event_list } else { Param::event_wait_list };
-        let (mut waits, is_held) = (self.objects(call, list, Kind::Event)?, self.is_held());
+        let mut waits = self.objects(call, list, Kind::Event)?;
+        waits.iter().for_each(|event| self.user_events.note_waiter(event));
+        let is_held = self.is_held();
         let branch = if is_held {
             self.overlaps.begin(call.number, function, queue.clone(), &mut waits)?
         } else {

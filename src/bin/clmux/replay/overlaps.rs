@@ -1,7 +1,7 @@
 //! Commands that several threads have put into one queue at the same time.
 //!
-//! A recording cannot show which of two such calls reached the driver first. That matters only while a user event is
-//! unset: behind a command that waits for it, the other would never end. The replay therefore gives the later call a side
+//! A recording cannot show which of two such calls reached the driver first. That matters only while a user event
+//! holds a command back: behind that one, the other would never end. The replay therefore gives the later call a side
 //! queue, where it follows just the commands whose calls had returned, which is all that the program could rely on.
 
 use super::chain::Chain;
@@ -90,7 +90,7 @@ impl Overlaps {
         Some(())
     }
 
-    /// No user event is left. Gives the side queues, which have to end before the program's own queues go on.
+    /// No command is held back any more. Gives the side queues, which have to end before the program's own queues go on.
     pub fn close(&mut self) -> Vec<Rc<Object>> {
         self.0.drain().flat_map(|(_, branches)| branches.into_iter().skip(1)).map(|side| side.queue).collect()
     }

@@ -58,7 +58,7 @@ pub struct Player<'a> {
     pub(super) transfers: Transfers,
     /// The queues that may have commands.
     busy: Vec<Rc<Object>>,
-    unset: Vec<Rc<Object>>,
+    pub(super) user_events: UserEvents,
     pub(super) overlaps: Overlaps,
     /// Shared memory that the program has freed, and that a command may still use.
     freed: Vec<Rc<Object>>,
@@ -82,11 +82,11 @@ impl<'a> Player<'a> {
         watcher: Box<dyn Watcher + 'a>,
         devices: Devices<'a>,
     ) -> Self {
-        let (totals, process, others, binaries, transfers, busy, unset, overlaps, freed, later) =
+        let (totals, process, others, binaries, transfers, busy, user_events, overlaps, freed, later) =
             Default::default();
         #[rustfmt::skip]
         let player = Self {
-            job, teller, watcher, devices, totals, process, others, binaries, transfers, busy, unset, overlaps, freed,
+            job, teller, watcher, devices, totals, process, others, binaries, transfers, busy, user_events, overlaps, freed,
             later,
         };
         player
@@ -380,7 +380,7 @@ impl<'a> Player<'a> {
                 let event = self.object(call, Param::event, Kind::Event)?;
                 // SAFETY: it is an event.
                 unsafe { event.call(function, &[call.number(Param::execution_status)])? };
-                self.unset.retain(|unset| !Rc::ptr_eq(unset, &event));
+                self.user_events.remove(&event);
                 self.end_side_queues()?
             }
             clGetEventInfo | clGetEventProfilingInfo => {

@@ -167,15 +167,17 @@ fn read_bytes(hex: Json) -> Option<Vec<u8>> {
     (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok()).collect()
 }
 
+/// Whether an answer means something only in the process that got it.
+pub fn holds_addresses(shape: Shape) -> bool {
+    matches!(shape, Shape::One(kind) | Shape::Many(kind) if matches!(kind, Type::Handle(_) | Type::Pointer | Type::String))
+}
+
 /// The reverse of `write`.
 pub fn read(key: &str, value: Json) -> Result<(u32, Result<Vec<u8>, i32>)> {
     let name = constant_named(key).or_else(|| parse_number(key)?.try_into().ok());
     let name = name.with_context(|| format!("\"{}\" is not a name that is known here", brief(key)))?;
     let shape = shape_of(name.into());
-    ensure!(
-        !super::holds_addresses(shape),
-        "this query answers with addresses, which a snapshot cannot hold"
-    );
+    ensure!(!holds_addresses(shape), "this query answers with addresses, which a snapshot cannot hold");
     if let Some(error) = value.get("error")? {
         let named = error.to::<String>().and_then(|name| status_named(&name));
         let status = named.or_else(|| error.to()).filter(|status| *status != 0);

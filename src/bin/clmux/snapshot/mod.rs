@@ -7,19 +7,15 @@ mod json;
 mod read;
 mod simulate;
 
+pub use read::QUIRKS;
 pub use simulate::simulate;
 
-use crate::api::{Function, Shape, Type, constants::*, shape_of};
+use crate::api::{Function, constants::*, shape_of};
 use crate::probe::{Answers, Depth, Platform, Subject};
 use anyhow::Result;
 use clap::Args;
+use read::{FORMAT, VERSION};
 use serde_json::{Map, Value, json};
-
-const FORMAT: &str = "clmux-snapshot";
-const VERSION: u64 = 1;
-
-/// How a platform can differ besides in its answers. Each is also a line of the mock's description.
-pub const QUIRKS: [&str; 2] = ["refuses-custom-type", "refuses-empty-buffer"];
 
 /// Record what every platform and device answers, for `clmux run --simulate`
 ///
@@ -33,11 +29,6 @@ pub struct Options {
     subject: Subject,
     #[command(flatten)]
     view: crate::run::View,
-}
-
-/// Whether an answer means something only in the process that got it.
-fn holds_addresses(shape: Shape) -> bool {
-    matches!(shape, Shape::One(kind) | Shape::Many(kind) if matches!(kind, Type::Handle(_) | Type::Pointer | Type::String))
 }
 
 /// The queries that are recorded for `clGetPlatformInfo` or `clGetDeviceInfo`. A number that is not known
@@ -55,7 +46,7 @@ pub fn queries(function: Function) -> Vec<u32> {
             (CL_DEVICE_PARTITION_EQUALLY..=CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN).contains(value);
         prefixes.iter().any(|prefix| name.starts_with(prefix))
             && !is_partition_key
-            && !holds_addresses(shape_of((*value).into()))
+            && !codec::holds_addresses(shape_of((*value).into()))
             && !identifiers::ALL.contains(value)
     };
     let named = NAMED.iter().filter(|named| is_wanted(&named.value, named.name)).map(|named| named.value);

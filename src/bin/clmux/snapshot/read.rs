@@ -1,11 +1,17 @@
 //! Reads a snapshot, and describes its platforms in the mock's lines, one answer at a time.
 
 use super::json::{Json, brief};
-use super::{FORMAT, QUIRKS, VERSION, codec, identifiers};
+use super::{codec, identifiers};
 use crate::api::constants::*;
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeSet;
 use std::io::Write;
+
+pub const FORMAT: &str = "clmux-snapshot";
+pub const VERSION: u64 = 1;
+
+/// How a platform can differ besides in its answers. Each is also a line of the mock's description.
+pub const QUIRKS: [&str; 2] = ["refuses-custom-type", "refuses-empty-buffer"];
 
 pub const MAX_SIZE: u64 = 64 << 20;
 const MAX_PLATFORMS: usize = 64;
