@@ -194,7 +194,6 @@ impl<'a> Player<'a> {
         if !self.busy.iter().any(|busy| Rc::ptr_eq(busy, &queue)) {
             self.busy.push(queue.clone());
         }
-        waits.iter().for_each(|event| self.user_events.note_waiter(event));
         Chain::new(queue, waits)
     }
 
