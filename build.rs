@@ -55,7 +55,8 @@ fn build_carried(out: &Path) -> Result<()> {
         }
         println!("cargo::rustc-env=CLMUX_ARCHIVE={}", archive.display());
     }
-    for (variable, file) in [("CLMUX_LIBRARY", "libOpenCL.so"), ("CLMUX_MOCK", "libclmux_mock.so")] {
+    for (variable, name) in [("CLMUX_LIBRARY", "OpenCL"), ("CLMUX_MOCK", "clmux_mock")] {
+        let file = if is_unix { format!("lib{name}.so") } else { format!("{name}.dll") };
         println!("cargo::rustc-env={variable}={}", built.join(file).display());
     }
 
@@ -95,10 +96,15 @@ fn build_audit_module(out: &Path) -> Result<()> {
 fn build() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     println!("cargo::rustc-check-cfg=cfg(elf, linux, glibc)");
-    build::unix::configure(&out)?;
+    let is_unix = env::var_os("CARGO_CFG_UNIX").is_some();
+    if is_unix {
+        build::unix::configure(&out)?;
+    }
     println!("cargo::rerun-if-changed=build.rs");
     if env::var_os("CARGO_FEATURE_COMMAND").is_some() {
-        build_audit_module(&out)?;
+        if is_unix {
+            build_audit_module(&out)?;
+        }
         build_carried(&out)?;
     }
     Ok(())

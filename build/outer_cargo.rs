@@ -1,28 +1,34 @@
 //! Runs cargo again, with the sources and the profile of the cargo that runs the build script.
 //!
 //! Cargo passes on its variables, but neither its flags nor the folder in which it looks for config files.
-//! A second cargo would therefore miss vendored sources and download them. Both are read from `/proc`.
+//! A second cargo would therefore miss vendored sources and download them. Both are read from `/proc`, where there is one.
 
 use crate::Result;
+use std::env;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 /// The outer cargo's own arguments and its folder.
+#[cfg(unix)]
 fn outer() -> Option<(Vec<OsString>, PathBuf)> {
+    use std::os::unix::ffi::OsStrExt;
     let process = PathBuf::from(format!("/proc/{}", std::os::unix::process::parent_id()));
-    let line = fs::read(process.join("cmdline")).ok()?;
+    let line = std::fs::read(process.join("cmdline")).ok()?;
     let arguments = line.split(|byte| *byte == 0).skip(1).take_while(|argument| *argument != b"--");
     Some((
         arguments.map(|argument| OsStr::from_bytes(argument).into()).collect(),
-        fs::read_link(process.join("cwd")).ok()?,
+        std::fs::read_link(process.join("cwd")).ok()?,
     ))
 }
 
+#[cfg(not(unix))]
+fn outer() -> Option<(Vec<OsString>, PathBuf)> {
+    None
+}
+
 fn is_config(argument: &OsStr) -> bool {
-    argument == "--config" || argument.as_bytes().starts_with(b"--config=")
+    argument == "--config" || argument.as_encoded_bytes().starts_with(b"--config=")
 }
 
 /// The flags that say where sources come from, or that may set a profile.

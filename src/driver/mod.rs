@@ -56,7 +56,9 @@ pub const INTERCEPT_LAYER_MARK: &str = "CLIntercept";
 
 /// Whether a library called `libOpenCL` is an ICD loader. Some drivers have that name too, and the same exports.
 pub fn is_loader(file: &Path) -> bool {
-    ["OpenCL/vendors", "OCL_ICD_VENDORS", INTERCEPT_LAYER_MARK].iter().any(|mark| elf::has_mark(file, mark))
+    ["OpenCL/vendors", r"OpenCL\Vendors", "OCL_ICD_VENDORS", INTERCEPT_LAYER_MARK]
+        .iter()
+        .any(|mark| elf::has_mark(file, mark))
 }
 
 impl Driver {
@@ -64,8 +66,9 @@ impl Driver {
     pub fn new(name: &str, library: Library, is_programs_own: bool) -> Result<&'static Self, Skip> {
         const LOOK_UP: &str = "clGetExtensionFunctionAddress";
         // Calling a loader would start it, and it would load every driver again.
-        if library.soname().is_some_and(|soname| soname.starts_with(b"libOpenCL"))
-            && library.symbol("clIcdGetPlatformIDsKHR").is_none()
+        if library.soname().is_some_and(|soname| {
+            soname.starts_with(b"libOpenCL") || soname.eq_ignore_ascii_case(b"OpenCL.dll")
+        }) && library.symbol("clIcdGetPlatformIDsKHR").is_none()
             && (Library::own() == Some(library) || is_loader(&library.path()))
         {
             return Err(Skip::Loader);

@@ -11,10 +11,11 @@ use std::sync::atomic::Ordering::Release;
 
 /// A dispatch table that lasts for ever, with the address that `entry` gives for each function.
 pub fn of(entry: impl Fn(Function) -> usize) -> &'static [usize; SLOTS] {
-    extern "C" fn windows_only() -> i32 {
+    // Outside Windows, nothing takes the place of this in the slots for Direct3D.
+    extern "C" fn unsupported() -> i32 {
         CL_INVALID_OPERATION
     }
-    let mut table = [windows_only as *const () as usize; SLOTS];
+    let mut table = [unsupported as *const () as usize; SLOTS];
     Function::exported().for_each(|function| table[function.slot()] = entry(function));
     crate::sys::published::keep(table)
 }

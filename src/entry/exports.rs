@@ -1,4 +1,4 @@
-//! The 134 symbols that programs call.
+//! The symbols that programs call: 134, and on Windows 16 more for Direct3D.
 //!
 //! An export takes the fast path unless its function is diverted. It then jumps through `ENTRIES`: to the function's
 //! `enter`, or straight to the top layer.

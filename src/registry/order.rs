@@ -25,7 +25,8 @@ pub struct Ranked {
 pub fn sorted(ranked: Vec<Ranked>, own: Option<&OwnLoader>) -> Vec<&'static Platform> {
     let by_devices = match settings::OCL_ICD_PLATFORM_SORT.text() {
         Some(sort) => !sort.eq_ignore_ascii_case("none"),
-        None => own.is_none_or(|own| own.family == Family::OclIcd),
+        // On Windows, the order in which drivers are found follows the user's choice of a GPU.
+        None => own.map_or(cfg!(not(windows)), |own| own.family == Family::OclIcd),
     };
     let ranked = ranked.into_iter().sorted_by_key(|entry| (entry.rank, entry.is_extra)).collect_vec();
     let is_free = |entry: &Ranked| by_devices && !entry.is_pinned && !entry.is_extra;

@@ -15,17 +15,19 @@ fn optional(text: Option<impl AsRef<OsStr>>) -> String {
 }
 
 fn verdict(verdict: &Verdict) -> String {
-    let (manifest, variable) = match &verdict.candidate.source {
-        Source::Manifest(path) => (Some(path), None),
-        Source::Variable(variable) => (None, Some(variable)),
-        Source::Program => (None, None),
+    let (manifest, variable, registered) = match &verdict.candidate.source {
+        Source::Manifest(path) => (Some(path), None, None),
+        Source::Variable(variable) => (None, Some(variable), None),
+        Source::Registered(place) => (None, None, Some(place)),
+        Source::Program => (None, None, None),
     };
     let skip = verdict.outcome.as_ref().err();
     format!(
-        r#"{{"name":{},"manifest":{},"variable":{},"library":{},"path":{},"microseconds":{},"outcome":"{}","reason":{},"provides":[{}],"remarks":[{}]}}"#,
+        r#"{{"name":{},"manifest":{},"variable":{},"registered":{},"library":{},"path":{},"microseconds":{},"outcome":"{}","reason":{},"provides":[{}],"remarks":[{}]}}"#,
         string(&verdict.candidate.name),
         optional(manifest),
         optional(variable),
+        optional(registered),
         optional(verdict.candidate.library.as_ref()),
         optional(verdict.path.as_ref()),
         verdict.time.as_micros(),

@@ -68,6 +68,10 @@ impl<T: Default> Lock<T> {
         const PATIENCE_IN_A_HANDLER: u32 = 300;
         for attempt in (0..u32::MAX).chain(std::iter::repeat(u32::MAX)) {
             let holder = self.holder.load(Relaxed);
+            #[cfg(windows)]
+            if holder != 0 && super::exit::has_ended_threads() {
+                break;
+            }
             if holder == me || (attempt > PATIENCE_IN_A_HANDLER && allocator::is_in_handler()) {
                 break;
             }

@@ -18,6 +18,23 @@ pub unsafe fn first_word(address: usize) -> usize {
     unsafe { (address as *const usize).read_unaligned() }
 }
 
+/// Copies `bytes` to `target`. With `at_once`, that is one instruction on x86-64, which a kill seldom cuts in two.
+///
+/// # Safety
+/// The target has that much room, apart from `bytes`.
+#[inline(always)]
+pub(super) unsafe fn put(target: *mut u8, bytes: &[u8], at_once: bool) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        if at_once {
+            return std::arch::asm!("rep movsb", inout("rdi") target => _, inout("rsi") bytes.as_ptr() => _, inout("rcx") bytes.len() => _, options(nostack, preserves_flags));
+        }
+        let _ = at_once;
+        target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+    }
+}
+
 /// The word at `address`, or `None` if reading it would fault. Costs a system call.
 pub fn read_word(address: usize) -> Option<usize> {
     let last = address.checked_add(size_of::<usize>() - 1)?;

@@ -10,15 +10,22 @@ pub mod image;
 pub mod library;
 pub mod lock;
 pub mod memory;
+pub mod private;
 pub mod published;
 pub mod stack;
 
+#[cfg(not(glibc))]
+mod absent;
 #[cfg(linux)]
 mod linux;
 #[cfg(unix)]
 mod posix;
 #[cfg(unix)]
 use posix as os;
+#[cfg(windows)]
+mod windows;
+#[cfg(windows)]
+use windows as os;
 
 pub use os::*;
 

@@ -58,3 +58,5 @@ mod trace_signals;
 mod trace_survival;
 mod trace_views;
 mod watching;
+mod windows_command;
+mod windows_library;

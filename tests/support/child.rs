@@ -22,7 +22,7 @@ pub struct Outcome {
 impl Outcome {
     /// A panic in the library is caught there, so only its message gives it away. It fails any test.
     #[track_caller]
-    fn new(status: ExitStatus, stdout: String, stderr: String) -> Self {
+    pub(super) fn new(status: ExitStatus, stdout: String, stderr: String) -> Self {
         assert_lacks(&stderr, "internal fault");
         Self { status, stdout, stderr }
     }

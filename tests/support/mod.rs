@@ -9,6 +9,7 @@ mod machine;
 mod mock;
 mod real;
 mod trace;
+mod wine;
 
 pub use api::{Function, constants::*, exported};
 pub use child::*;
@@ -19,3 +20,4 @@ pub use machine::*;
 pub use mock::*;
 pub use real::*;
 pub use trace::*;
+pub use wine::*;

@@ -61,9 +61,11 @@ fn row(registry: &mut Registry, command: Node, facts: &str, dropped: &[&str]) ->
     Ok(format!("    {function} [{facts}] ({}) -> {result};\n", cells.join(", ")))
 }
 
-fn table(doc: &str, macro_name: &str, rows: &str) -> String {
+/// A macro that hands `rows` on: to its caller's macro, or first to `through`, which may add more.
+fn table(doc: &str, macro_name: &str, rows: &str, through: Option<&str>) -> String {
+    let next = through.map_or("$with! {".into(), |through| format!("$crate::{through}! {{ $with"));
     format!(
-        "/// {doc}\n#[macro_export]\nmacro_rules! {macro_name} {{ ($with:ident $($before:tt)*) => {{ $with! {{ $($before)*\n{rows}}} }} }}\n"
+        "/// {doc}\n#[macro_export]\nmacro_rules! {macro_name} {{ ($with:ident $($before:tt)*) => {{ {next} $($before)*\n{rows}}} }} }}\n"
     )
 }
 
@@ -77,13 +79,15 @@ pub fn write(registry: &mut Registry) -> Result<String> {
         core.extend(members.filter_map(|command| Some((name(command), feature.attribute("number")?))));
     }
 
-    let (mut exported, mut slots) = (String::new(), 0);
+    let (mut exported, mut direct3d, mut slots) = (String::new(), [String::new(), String::new()], 0);
     for (slot, line) in overlay(include_str!("slots.txt")).enumerate() {
         slots += 1;
         let words: Vec<&str> = line.split_whitespace().collect();
         let position = commands.iter().position(|(name, _)| *name == words[0]);
         let (function, command) = commands.remove(position.ok_or(format!("no command for {line}"))?);
         if words.contains(&"windows") {
+            direct3d[0] += &row(registry, command, &format!("{slot} \"1.2\" extension object"), &[])?;
+            direct3d[1] += &row(registry, command, "", &[])?;
             continue;
         }
         let (origin, version) = match core.get(function) {
@@ -114,7 +118,7 @@ pub fn write(registry: &mut Registry) -> Result<String> {
         }
     }
 
-    let rows = format!("{exported}{by_address}");
+    let rows = format!("{exported}{by_address}{}", direct3d[0]);
     let params: BTreeSet<&str> = rows.split([' ', '(']).filter_map(|word| word.strip_suffix(':')).collect();
     let params = params
         .into_iter()
@@ -122,11 +126,24 @@ pub fn write(registry: &mut Registry) -> Result<String> {
         .chunks(6)
         .map(|line| format!("    {}\n", line.join(" ")))
         .collect::<String>();
-    let mut text = table("The names of all parameters.", "parameters", &params) + "\n";
+    let mut text = table("The names of all parameters.", "parameters", &params, None) + "\n";
     writeln!(text, "/// The length of a dispatch table.\npub const SLOTS: usize = {slots};\n")?;
     writeln!(text, "use super::{{Function::*, Older}};\n\npub static OLDER: &[Older] = &[\n{older}];\n")?;
     let doc = "Rows of `name [slot \"symbol version\" core|extension object|hand] (name: ABI type = kind, ..) -> type;`";
-    writeln!(text, "{}", table(doc, "exported", &exported))?;
-    text += &table("The extension functions that programs get by address.", "by_address", &by_address);
+    writeln!(text, "{}", table(doc, "exported", &exported, Some("direct3d_exported")))?;
+    text += &table(
+        "The extension functions that programs get by address.",
+        "by_address",
+        &by_address,
+        Some("direct3d_by_address"),
+    );
+    let places = [("exported", ["windows", "not(windows)"]), ("by_address", ["not(windows)", "windows"])];
+    for ((place, systems), rows) in places.into_iter().zip(&direct3d) {
+        for (system, rows) in systems.into_iter().zip([rows, ""]) {
+            let doc =
+                format!("Adds the Direct3D functions to `{place}!` on the systems where they belong there.");
+            write!(text, "\n#[cfg({system})]\n{}", table(&doc, &format!("direct3d_{place}"), rows, None))?;
+        }
+    }
     Ok(text)
 }

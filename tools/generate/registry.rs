@@ -60,7 +60,7 @@ fn fixed_type(c_type: &str) -> Option<&'static str> {
         "cl_device_integer_dot_product_acceleration_properties" => "Struct(DotProduct)",
         "cl_uchar" => "Byte",
         "cl_int" | "int" => "Int",
-        "cl_uint" | "unsignedint" | "cl_sync_point_khr" => "Uint",
+        "cl_uint" | "unsignedint" | "UINT" | "cl_sync_point_khr" => "Uint",
         "size_t" | "intptr_t" => "Size",
         "cl_ulong" => "Ulong",
         "cl_float" => "Float",

@@ -9,7 +9,8 @@
 #[rustfmt::skip]
 pub mod constants;
 #[macro_use]
-#[rustfmt::skip]
+#[allow(clippy::deprecated_cfg_attr, reason = "under the plain attribute, its macros could not name each other")]
+#[cfg_attr(rustfmt, rustfmt::skip)]
 mod rows;
 mod arguments;
 mod names;

@@ -4,42 +4,43 @@
 /// The names of all parameters.
 #[macro_export]
 macro_rules! parameters { ($with:ident $($before:tt)*) => { $with! { $($before)*
-    accelerator accelerator_type addressing_mode advice alignment arg_index
-    arg_size arg_value args args_mem_loc array_region automatic
-    binaries binary_status blocking blocking_copy blocking_map blocking_read
-    blocking_write buffer buffer_create_info buffer_create_type buffer_origin buffer_row_pitch
-    buffer_slice_pitch bufobj cb_args command command_buffer command_exec_callback_type
-    command_queue config_types configs content_size_buffer context count
-    descriptor descriptor_size desired_capabilities device device_list device_timestamp
-    device_type devices display dst_buffer dst_image dst_offset
-    dst_origin dst_ptr dst_row_pitch dst_slice_pitch egldisplay eglimage
-    enable errcode_ret event event_list event_wait_list execution_status
-    fd fill_color filter_mode flags func_name gl_formats
-    gl_object_name gl_object_type global_work_offset global_work_size handle_ptr handle_size
-    handle_size_ret handle_type handles handles_ret header_include_names host_origin
-    host_ptr host_row_pitch host_slice_pitch host_timestamp il image
-    image_depth image_desc image_format image_formats image_height image_row_pitch
-    image_slice_pitch image_type image_width in_device in_kernel input_headers
-    input_programs input_row_pitch input_slice_pitch input_value input_value_size kernel
-    kernel_name kernel_names kernels length lengths local_work_size
-    map_flags mapped_ptr media_adapter media_adapter_set media_adapter_type mem_list
-    mem_objects memobj memory mip_region miplevel mipmap_filter_mode
-    mutable_handle normalized_coords num_configs num_devices num_devices_ret num_entries
-    num_events num_events_in_list num_events_in_wait_list num_handles num_image_formats num_input_headers
-    num_input_programs num_kernels num_kernels_ret num_mem_objects num_objects num_platforms
+    accelerator accelerator_type adapter_type addressing_mode advice alignment
+    arg_index arg_size arg_value args args_mem_loc array_region
+    automatic binaries binary_status blocking blocking_copy blocking_map
+    blocking_read blocking_write buffer buffer_create_info buffer_create_type buffer_origin
+    buffer_row_pitch buffer_slice_pitch bufobj cb_args command command_buffer
+    command_exec_callback_type command_queue config_types configs content_size_buffer context
+    count d3d_device_set d3d_device_source d3d_object descriptor descriptor_size
+    desired_capabilities device device_list device_timestamp device_type devices
+    display dst_buffer dst_image dst_offset dst_origin dst_ptr
+    dst_row_pitch dst_slice_pitch egldisplay eglimage enable errcode_ret
+    event event_list event_wait_list execution_status fd fill_color
+    filter_mode flags func_name gl_formats gl_object_name gl_object_type
+    global_work_offset global_work_size handle_ptr handle_size handle_size_ret handle_type
+    handles handles_ret header_include_names host_origin host_ptr host_row_pitch
+    host_slice_pitch host_timestamp il image image_depth image_desc
+    image_format image_formats image_height image_row_pitch image_slice_pitch image_type
+    image_width in_device in_kernel input_headers input_programs input_row_pitch
+    input_slice_pitch input_value input_value_size kernel kernel_name kernel_names
+    kernels length lengths local_work_size map_flags mapped_ptr
+    media_adapter media_adapter_set media_adapter_type media_adapters mem_list mem_objects
+    memobj memory mip_region miplevel mipmap_filter_mode mutable_handle
+    normalized_coords num_configs num_devices num_devices_ret num_entries num_events
+    num_events_in_list num_events_in_wait_list num_handles num_image_formats num_input_headers num_input_programs
+    num_kernels num_kernels_ret num_media_adapters num_mem_objects num_objects num_platforms
     num_queues num_sema_objects num_surface_formats num_svm_pointers num_sync_points_in_wait_list num_texture_formats
     offset old_properties options origin out_devices param_name
     param_value param_value_size param_value_size_ret pattern pattern_size perf_hint
     pfn_free_func pfn_notify pipe pipe_max_packets pipe_packet_size pipe_symbol
     plane platform platforms program properties ptr
-    queues region reimport_props renderbuffer required_capabilities row_pitch
-    sampler sampler_properties sema_object sema_objects sema_payload_list sema_props
-    size sizes slice_pitch source_kernel spec_id spec_size
-    spec_value src_buffer src_image src_offset src_origin src_ptr
-    src_row_pitch src_slice_pitch strings suggested_local_work_size suggested_svm_type_index surface
-    svm_pointer svm_pointers svm_ptr svm_type_index sync sync_point
-    sync_point_wait_list target texture user_data user_func va_api_formats
-    value work_dim
+    queues region reimport_props renderbuffer required_capabilities resource
+    row_pitch sampler sampler_properties sema_object sema_objects sema_payload_list
+    sema_props size sizes slice_pitch source_kernel spec_id
+    spec_size spec_value src_buffer src_image src_offset src_origin
+    src_ptr src_row_pitch src_slice_pitch strings subresource suggested_local_work_size
+    suggested_svm_type_index surface surface_info svm_pointer svm_pointers svm_ptr
+    svm_type_index sync sync_point sync_point_wait_list target texture
+    user_data user_func va_api_formats value work_dim
 } } }
 
 /// The length of a dispatch table.
@@ -63,7 +64,7 @@ pub static OLDER: &[Older] = &[
 
 /// Rows of `name [slot "symbol version" core|extension object|hand] (name: ABI type = kind, ..) -> type;`
 #[macro_export]
-macro_rules! exported { ($with:ident $($before:tt)*) => { $with! { $($before)*
+macro_rules! exported { ($with:ident $($before:tt)*) => { $crate::direct3d_exported! { $with $($before)*
     clGetPlatformIDs [0 "1.0" core hand] (num_entries: usize = Value(Uint), platforms: usize = Found(Handle(Platform)), num_platforms: usize = Out(Uint)) -> Status;
     clGetPlatformInfo [1 "1.0" core object] (platform: usize = Value(Handle(Platform)), param_name: usize = Value(Constant), param_value_size: usize = Value(Size), param_value: usize = Answer(1), param_value_size_ret: usize = Out(Size)) -> Status;
     clGetDeviceIDs [2 "1.0" core object] (platform: usize = Value(Handle(Platform)), device_type: u64 = Value(Flags(DeviceType)), num_entries: usize = Value(Uint), devices: usize = Found(Handle(Device)), num_devices: usize = Out(Uint)) -> Status;
@@ -202,7 +203,7 @@ macro_rules! exported { ($with:ident $($before:tt)*) => { $with! { $($before)*
 
 /// The extension functions that programs get by address.
 #[macro_export]
-macro_rules! by_address { ($with:ident $($before:tt)*) => { $with! { $($before)*
+macro_rules! by_address { ($with:ident $($before:tt)*) => { $crate::direct3d_by_address! { $with $($before)*
     clCreateProgramWithILKHR [] (context: usize = Value(Handle(Context)), il: usize = Data(Length(2)), length: usize = Value(Size), errcode_ret: usize = Errcode) -> Handle(Program);
     clTerminateContextKHR [] (context: usize = Value(Handle(Context))) -> Status;
     clCreateCommandQueueWithPropertiesKHR [] (context: usize = Value(Handle(Context)), device: usize = Value(Handle(Device)), properties: usize = Properties(Ulong), errcode_ret: usize = Errcode) -> Handle(Queue);
@@ -298,4 +299,60 @@ macro_rules! by_address { ($with:ident $($before:tt)*) => { $with! { $($before)*
     clGetImageRequirementsInfoEXT [] (context: usize = Value(Handle(Context)), properties: usize = Properties(Ulong), flags: u64 = Value(Flags(MemFlags)), image_format: usize = Ref(Struct(ImageFormat)), image_desc: usize = Ref(Struct(ImageDesc)), param_name: usize = Value(Constant), param_value_size: usize = Value(Size), param_value: usize = Answer(5), param_value_size_ret: usize = Out(Size)) -> Status;
     clCancelCommandsIMG [] (event_list: usize = List(Handle(Event), Arg(1)), num_events_in_list: usize = Value(Size)) -> Status;
     clSetPerfHintQCOM [] (context: usize = Value(Handle(Context)), perf_hint: usize = Value(Constant)) -> Status;
+} } }
+
+#[cfg(windows)]
+/// Adds the Direct3D functions to `exported!` on the systems where they belong there.
+#[macro_export]
+macro_rules! direct3d_exported { ($with:ident $($before:tt)*) => { $with! { $($before)*
+    clGetDeviceIDsFromD3D10KHR [75 "1.2" extension object] (platform: usize = Value(Handle(Platform)), d3d_device_source: usize = Value(Constant), d3d_object: usize = Value(Pointer), d3d_device_set: usize = Value(Constant), num_entries: usize = Value(Uint), devices: usize = Found(Handle(Device)), num_devices: usize = Out(Uint)) -> Status;
+    clCreateFromD3D10BufferKHR [76 "1.2" extension object] (context: usize = Value(Handle(Context)), flags: u64 = Value(Flags(MemFlags)), resource: usize = Value(Pointer), errcode_ret: usize = Errcode) -> Handle(Mem);
+    clCreateFromD3D10Texture2DKHR [77 "1.2" extension object] (context: usize = Value(Handle(Context)), flags: u64 = Value(Flags(MemFlags)), resource: usize = Value(Pointer), subresource: usize = Value(Uint), errcode_ret: usize = Errcode) -> Handle(Mem);
+    clCreateFromD3D10Texture3DKHR [78 "1.2" extension object] (context: usize = Value(Handle(Context)), flags: u64 = Value(Flags(MemFlags)), resource: usize = Value(Pointer), subresource: usize = Value(Uint), errcode_ret: usize = Errcode) -> Handle(Mem);
+    clEnqueueAcquireD3D10ObjectsKHR [79 "1.2" extension object] (command_queue: usize = Value(Handle(Queue)), num_objects: usize = Value(Uint), mem_objects: usize = List(Handle(Mem), Arg(1)), num_events_in_wait_list: usize = Value(Uint), event_wait_list: usize = List(Handle(Event), Arg(3)), event: usize = Out(Handle(Event))) -> Status;
+    clEnqueueReleaseD3D10ObjectsKHR [80 "1.2" extension object] (command_queue: usize = Value(Handle(Queue)), num_objects: usize = Value(Uint), mem_objects: usize = List(Handle(Mem), Arg(1)), num_events_in_wait_list: usize = Value(Uint), event_wait_list: usize = List(Handle(Event), Arg(3)), event: usize = Out(Handle(Event))) -> Status;
+    clGetDeviceIDsFromD3D11KHR [109 "1.2" extension object] (platform: usize = Value(Handle(Platform)), d3d_device_source: usize = Value(Constant), d3d_object: usize = Value(Pointer), d3d_device_set: usize = Value(Constant), num_entries: usize = Value(Uint), devices: usize = Found(Handle(Device)), num_devices: usize = Out(Uint)) -> Status;
+    clCreateFromD3D11BufferKHR [110 "1.2" extension object] (context: usize = Value(Handle(Context)), flags: u64 = Value(Flags(MemFlags)), resource: usize = Value(Pointer), errcode_ret: usize = Errcode) -> Handle(Mem);
+    clCreateFromD3D11Texture2DKHR [111 "1.2" extension object] (context: usize = Value(Handle(Context)), flags: u64 = Value(Flags(MemFlags)), resource: usize = Value(Pointer), subresource: usize = Value(Uint), errcode_ret: usize = Errcode) -> Handle(Mem);
+    clCreateFromD3D11Texture3DKHR [112 "1.2" extension object] (context: usize = Value(Handle(Context)), flags: u64 = Value(Flags(MemFlags)), resource: usize = Value(Pointer), subresource: usize = Value(Uint), errcode_ret: usize = Errcode) -> Handle(Mem);
+    clCreateFromDX9MediaSurfaceKHR [113 "1.2" extension object] (context: usize = Value(Handle(Context)), flags: u64 = Value(Flags(MemFlags)), adapter_type: usize = Value(Constant), surface_info: usize = Value(Pointer), plane: usize = Value(Uint), errcode_ret: usize = Errcode) -> Handle(Mem);
+    clEnqueueAcquireD3D11ObjectsKHR [114 "1.2" extension object] (command_queue: usize = Value(Handle(Queue)), num_objects: usize = Value(Uint), mem_objects: usize = List(Handle(Mem), Arg(1)), num_events_in_wait_list: usize = Value(Uint), event_wait_list: usize = List(Handle(Event), Arg(3)), event: usize = Out(Handle(Event))) -> Status;
+    clEnqueueReleaseD3D11ObjectsKHR [115 "1.2" extension object] (command_queue: usize = Value(Handle(Queue)), num_objects: usize = Value(Uint), mem_objects: usize = List(Handle(Mem), Arg(1)), num_events_in_wait_list: usize = Value(Uint), event_wait_list: usize = List(Handle(Event), Arg(3)), event: usize = Out(Handle(Event))) -> Status;
+    clGetDeviceIDsFromDX9MediaAdapterKHR [116 "1.2" extension object] (platform: usize = Value(Handle(Platform)), num_media_adapters: usize = Value(Uint), media_adapter_type: usize = List(Constant, Arg(1)), media_adapters: usize = Value(Pointer), media_adapter_set: usize = Value(Constant), num_entries: usize = Value(Uint), devices: usize = Found(Handle(Device)), num_devices: usize = Out(Uint)) -> Status;
+    clEnqueueAcquireDX9MediaSurfacesKHR [117 "1.2" extension object] (command_queue: usize = Value(Handle(Queue)), num_objects: usize = Value(Uint), mem_objects: usize = List(Handle(Mem), Arg(1)), num_events_in_wait_list: usize = Value(Uint), event_wait_list: usize = List(Handle(Event), Arg(3)), event: usize = Out(Handle(Event))) -> Status;
+    clEnqueueReleaseDX9MediaSurfacesKHR [118 "1.2" extension object] (command_queue: usize = Value(Handle(Queue)), num_objects: usize = Value(Uint), mem_objects: usize = List(Handle(Mem), Arg(1)), num_events_in_wait_list: usize = Value(Uint), event_wait_list: usize = List(Handle(Event), Arg(3)), event: usize = Out(Handle(Event))) -> Status;
+} } }
+
+#[cfg(not(windows))]
+/// Adds the Direct3D functions to `exported!` on the systems where they belong there.
+#[macro_export]
+macro_rules! direct3d_exported { ($with:ident $($before:tt)*) => { $with! { $($before)*
+} } }
+
+#[cfg(not(windows))]
+/// Adds the Direct3D functions to `by_address!` on the systems where they belong there.
+#[macro_export]
+macro_rules! direct3d_by_address { ($with:ident $($before:tt)*) => { $with! { $($before)*
+    clGetDeviceIDsFromD3D10KHR [] (platform: usize = Value(Handle(Platform)), d3d_device_source: usize = Value(Constant), d3d_object: usize = Value(Pointer), d3d_device_set: usize = Value(Constant), num_entries: usize = Value(Uint), devices: usize = Found(Handle(Device)), num_devices: usize = Out(Uint)) -> Status;
+    clCreateFromD3D10BufferKHR [] (context: usize = Value(Handle(Context)), flags: u64 = Value(Flags(MemFlags)), resource: usize = Value(Pointer), errcode_ret: usize = Errcode) -> Handle(Mem);
+    clCreateFromD3D10Texture2DKHR [] (context: usize = Value(Handle(Context)), flags: u64 = Value(Flags(MemFlags)), resource: usize = Value(Pointer), subresource: usize = Value(Uint), errcode_ret: usize = Errcode) -> Handle(Mem);
+    clCreateFromD3D10Texture3DKHR [] (context: usize = Value(Handle(Context)), flags: u64 = Value(Flags(MemFlags)), resource: usize = Value(Pointer), subresource: usize = Value(Uint), errcode_ret: usize = Errcode) -> Handle(Mem);
+    clEnqueueAcquireD3D10ObjectsKHR [] (command_queue: usize = Value(Handle(Queue)), num_objects: usize = Value(Uint), mem_objects: usize = List(Handle(Mem), Arg(1)), num_events_in_wait_list: usize = Value(Uint), event_wait_list: usize = List(Handle(Event), Arg(3)), event: usize = Out(Handle(Event))) -> Status;
+    clEnqueueReleaseD3D10ObjectsKHR [] (command_queue: usize = Value(Handle(Queue)), num_objects: usize = Value(Uint), mem_objects: usize = List(Handle(Mem), Arg(1)), num_events_in_wait_list: usize = Value(Uint), event_wait_list: usize = List(Handle(Event), Arg(3)), event: usize = Out(Handle(Event))) -> Status;
+    clGetDeviceIDsFromD3D11KHR [] (platform: usize = Value(Handle(Platform)), d3d_device_source: usize = Value(Constant), d3d_object: usize = Value(Pointer), d3d_device_set: usize = Value(Constant), num_entries: usize = Value(Uint), devices: usize = Found(Handle(Device)), num_devices: usize = Out(Uint)) -> Status;
+    clCreateFromD3D11BufferKHR [] (context: usize = Value(Handle(Context)), flags: u64 = Value(Flags(MemFlags)), resource: usize = Value(Pointer), errcode_ret: usize = Errcode) -> Handle(Mem);
+    clCreateFromD3D11Texture2DKHR [] (context: usize = Value(Handle(Context)), flags: u64 = Value(Flags(MemFlags)), resource: usize = Value(Pointer), subresource: usize = Value(Uint), errcode_ret: usize = Errcode) -> Handle(Mem);
+    clCreateFromD3D11Texture3DKHR [] (context: usize = Value(Handle(Context)), flags: u64 = Value(Flags(MemFlags)), resource: usize = Value(Pointer), subresource: usize = Value(Uint), errcode_ret: usize = Errcode) -> Handle(Mem);
+    clCreateFromDX9MediaSurfaceKHR [] (context: usize = Value(Handle(Context)), flags: u64 = Value(Flags(MemFlags)), adapter_type: usize = Value(Constant), surface_info: usize = Value(Pointer), plane: usize = Value(Uint), errcode_ret: usize = Errcode) -> Handle(Mem);
+    clEnqueueAcquireD3D11ObjectsKHR [] (command_queue: usize = Value(Handle(Queue)), num_objects: usize = Value(Uint), mem_objects: usize = List(Handle(Mem), Arg(1)), num_events_in_wait_list: usize = Value(Uint), event_wait_list: usize = List(Handle(Event), Arg(3)), event: usize = Out(Handle(Event))) -> Status;
+    clEnqueueReleaseD3D11ObjectsKHR [] (command_queue: usize = Value(Handle(Queue)), num_objects: usize = Value(Uint), mem_objects: usize = List(Handle(Mem), Arg(1)), num_events_in_wait_list: usize = Value(Uint), event_wait_list: usize = List(Handle(Event), Arg(3)), event: usize = Out(Handle(Event))) -> Status;
+    clGetDeviceIDsFromDX9MediaAdapterKHR [] (platform: usize = Value(Handle(Platform)), num_media_adapters: usize = Value(Uint), media_adapter_type: usize = List(Constant, Arg(1)), media_adapters: usize = Value(Pointer), media_adapter_set: usize = Value(Constant), num_entries: usize = Value(Uint), devices: usize = Found(Handle(Device)), num_devices: usize = Out(Uint)) -> Status;
+    clEnqueueAcquireDX9MediaSurfacesKHR [] (command_queue: usize = Value(Handle(Queue)), num_objects: usize = Value(Uint), mem_objects: usize = List(Handle(Mem), Arg(1)), num_events_in_wait_list: usize = Value(Uint), event_wait_list: usize = List(Handle(Event), Arg(3)), event: usize = Out(Handle(Event))) -> Status;
+    clEnqueueReleaseDX9MediaSurfacesKHR [] (command_queue: usize = Value(Handle(Queue)), num_objects: usize = Value(Uint), mem_objects: usize = List(Handle(Mem), Arg(1)), num_events_in_wait_list: usize = Value(Uint), event_wait_list: usize = List(Handle(Event), Arg(3)), event: usize = Out(Handle(Event))) -> Status;
+} } }
+
+#[cfg(windows)]
+/// Adds the Direct3D functions to `by_address!` on the systems where they belong there.
+#[macro_export]
+macro_rules! direct3d_by_address { ($with:ident $($before:tt)*) => { $with! { $($before)*
 } } }

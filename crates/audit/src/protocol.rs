@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
 /// The module's file, which lies beside the library's.
 pub const MODULE: &str = "clmux-audit.so";
-pub const LIBRARY: &str = "libOpenCL.so.1";
+pub const LIBRARY: &str = if cfg!(windows) { "OpenCL.dll" } else { "libOpenCL.so.1" };
 
 /// Names a file to which each process appends a line for whatever must fail a strict run.
 pub const FAILURES: &str = "CLMUX_RUN_FAILURES";

@@ -55,6 +55,22 @@ pub fn trust_environment() {
     IS_TRUSTED.store(true, Relaxed);
 }
 
+/// What still counts in an elevated process on Windows, which is how many people work. None loads code or names a file.
+static HARMLESS: &[&Setting] = &[
+    &CLMUX_LOG,
+    &CLMUX_TRACE,
+    &CLMUX_TRACE_ONLY,
+    &CLMUX_TRACE_DEVICE,
+    &CLMUX_DRIVERS,
+    &CLMUX_DEVICES,
+    &CLMUX_CHECK,
+    &CLMUX_FAIL,
+    &OCL_ICD_PLATFORM_SORT,
+    &OCL_ICD_DEFAULT_PLATFORM,
+    &OCL_ICD_ENABLE_TRACE,
+    &OCL_ICD_FORCE_LEGACY_TERMINATION,
+];
+
 /// Whether variables and per-user folders are to be ignored.
 pub fn is_privileged() -> bool {
     !IS_TRUSTED.load(Relaxed)
@@ -99,9 +115,14 @@ pub fn expand_pattern(pattern: &Path, process: u32) -> PathBuf {
 }
 
 impl Setting {
-    /// The value, less the blanks around it. Empty is unset, and a privileged process has no settings.
+    /// Whether this process ignores it.
+    pub fn is_barred(&self) -> bool {
+        is_privileged() && !(cfg!(windows) && HARMLESS.iter().any(|harmless| harmless.name == self.name))
+    }
+
+    /// The value, less the blanks around it. Empty is unset.
     pub fn raw(&self) -> Option<OsString> {
-        let value = std::env::var_os(self.name).filter(|_| !is_privileged())?;
+        let value = std::env::var_os(self.name).filter(|_| !self.is_barred())?;
         Some(os_string(value.as_encoded_bytes().trim_ascii())).filter(|value| !value.is_empty())
     }
 

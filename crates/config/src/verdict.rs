@@ -16,6 +16,8 @@ pub enum Skip {
     /// By this file of the same name.
     Replaced(PathBuf),
     ForeignOwner(u32),
+    /// By this value in the registry.
+    Disabled(u32),
     Deselected,
     /// With the dynamic linker's message.
     CannotOpen(Vec<u8>),
@@ -33,7 +35,7 @@ impl Skip {
     /// A stable word for programs to match on.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Manifest(Problem::Empty) => "off",
+            Self::Manifest(Problem::Empty) | Self::Disabled(_) => "off",
             Self::Manifest(Problem::Unreadable(_)) => "unreadable",
             Self::Manifest(_) => "bad-manifest",
             Self::Replaced(_) => "replaced",
@@ -51,7 +53,10 @@ impl Skip {
     /// Whether it is something that the user may want to mend.
     pub fn is_fault(&self) -> bool {
         use Skip::*;
-        !matches!(self, Manifest(Problem::Empty) | Replaced(_) | Deselected | Duplicate(_) | NoPlatform(_))
+        !matches!(
+            self,
+            Manifest(Problem::Empty) | Replaced(_) | Disabled(_) | Deselected | Duplicate(_) | NoPlatform(_)
+        )
     }
 }
 
@@ -63,8 +68,14 @@ impl fmt::Display for Skip {
             Self::ForeignOwner(user) => {
                 write!(out, "the file or its folder is owned by another user (uid {user})")
             }
+            Self::Disabled(value) => write!(out, "switched off: its value in the registry is {value}, not 0"),
             Self::Deselected => write!(out, "not selected by CLMUX_DRIVERS"),
-            Self::CannotOpen(message) => write!(out, "dlopen failed: {}", Shown(message)),
+            Self::CannotOpen(message) => write!(
+                out,
+                "{} failed: {}",
+                if cfg!(windows) { "LoadLibrary" } else { "dlopen" },
+                Shown(message)
+            ),
             Self::Duplicate(name) => write!(out, "the same library as {name}"),
             Self::Loader => write!(out, "an OpenCL loader, not a driver"),
             Self::Lacks(function) => write!(out, "the library has no {function}"),
@@ -93,7 +104,9 @@ impl fmt::Display for Verdict {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match &self.candidate.source {
             Source::Manifest(path) => write!(out, "{}: {}", self.candidate.name, shown(path))?,
-            Source::Variable(variable) => write!(out, "{}: {variable}", self.candidate.name)?,
+            Source::Variable(place) | Source::Registered(place) => {
+                write!(out, "{}: {place}", self.candidate.name)?
+            }
             Source::Program => write!(out, "{}: the program's own library", self.candidate.name)?,
         }
         if let Some(library) = &self.candidate.library {

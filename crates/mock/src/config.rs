@@ -21,11 +21,10 @@
 //!
 //! With no file, the mock is one platform with one device, named after the library.
 
+use crate::system::own_path;
 use std::collections::BTreeMap;
-use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::io::{BufRead, BufReader};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -85,19 +84,6 @@ pub struct Config {
     pub hidden: Vec<String>,
     pub faults: Vec<Vec<String>>,
     pub platforms: Vec<Platform>,
-}
-
-fn own_path() -> PathBuf {
-    unsafe extern "C" {
-        fn dladdr(address: *const c_void, info: *mut [*const c_char; 4]) -> i32;
-    }
-    let mut info = [c"".as_ptr(); 4];
-    // SAFETY: `Dl_info` is four pointers, of which the first is the path.
-    let path = unsafe {
-        dladdr(own_path as *const c_void, &mut info);
-        CStr::from_ptr(info[0])
-    };
-    OsStr::from_bytes(path.to_bytes()).into()
 }
 
 impl Config {

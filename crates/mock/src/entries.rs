@@ -2,8 +2,8 @@
 #![allow(clippy::too_many_arguments, clippy::unnecessary_cast)]
 
 use crate::config::{Platform, Work, config};
+use crate::system::{before_closed_page, global};
 use api::{Args, Function, ICD2_TAG, MAX_PARAMS, SLOTS};
-use std::ffi::{CString, c_char};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 static COUNTS: [AtomicUsize; Function::ALL.len()] = [const { AtomicUsize::new(0) }; Function::ALL.len()];
@@ -86,20 +86,6 @@ macro_rules! declare_entries {
 
 all_functions!(declare_entries);
 
-unsafe extern "C" {
-    fn dlsym(handle: usize, name: *const c_char) -> usize;
-    fn getpagesize() -> i32;
-    fn mmap(address: usize, size: usize, protection: i32, flags: i32, fd: i32, offset: isize) -> usize;
-    fn mprotect(address: usize, size: usize, protection: i32) -> i32;
-}
-
-/// What `name` means in the program: under a loader, that loader's export.
-pub fn global(name: &str) -> usize {
-    let name = CString::new(name).unwrap_or_default();
-    // SAFETY: the name is a C string. Handle 0 searches the program first.
-    unsafe { dlsym(0, name.as_ptr()) }
-}
-
 /// What a platform has in the slot of `function`.
 pub fn slot(function: Function, platform: &Platform) -> usize {
     match platform.spoilt.get(function.name()).map(String::as_str) {
@@ -119,15 +105,8 @@ pub fn table(platform: &Platform) -> usize {
     }
     config().tags.iter().for_each(|slot| table[*slot] = ICD2_TAG);
     let Some(slots) = platform.slots else { return table.leak().as_ptr() as usize };
-    const READ_WRITE: i32 = 3;
-    const PRIVATE_ANONYMOUS: i32 = 0x22;
-    // SAFETY: the table is copied to the end of the first of two new pages.
-    unsafe {
-        let page = getpagesize() as usize;
-        let end = mmap(0, 2 * page, READ_WRITE, PRIVATE_ANONYMOUS, -1, 0) + page;
-        mprotect(end, page, 0);
-        let start = (end as *mut usize).sub(slots);
-        start.copy_from(table.as_ptr(), slots);
-        start as usize
-    }
+    let start = (before_closed_page() as *mut usize).wrapping_sub(slots);
+    // SAFETY: the table is copied to the end of a new page.
+    unsafe { start.copy_from(table.as_ptr(), slots) };
+    start as usize
 }

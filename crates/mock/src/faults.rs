@@ -12,19 +12,13 @@
 //! | `notify` | Sends a message to the error callback of the context in the first argument |
 
 use crate::config::config;
+use crate::system::{global, is_loaded};
 use api::{Args, Function};
 use std::cell::Cell;
 
 unsafe extern "C" {
     fn raise(signal: i32) -> i32;
     fn signal(signal: i32, handler: extern "C" fn(i32)) -> usize;
-    fn dlopen(path: *const std::ffi::c_char, flags: i32) -> usize;
-}
-
-fn is_loaded(path: &str) -> bool {
-    const LAZY_AND_NO_LOAD: i32 = 1 | 4;
-    // SAFETY: the path is a C string, and nothing is loaded.
-    std::ffi::CString::new(path).is_ok_and(|path| unsafe { dlopen(path.as_ptr(), LAZY_AND_NO_LOAD) } != 0)
 }
 
 fn crash() {
@@ -47,8 +41,7 @@ fn reenter() {
         let mut count = 0u32;
         // SAFETY: the test has a loader in the global scope, and the count is writable.
         unsafe {
-            Function::clGetPlatformIDs
-                .invoke(crate::entries::global("clGetPlatformIDs"), &[0, 0, &raw mut count as u64])
+            Function::clGetPlatformIDs.invoke(global("clGetPlatformIDs"), &[0, 0, &raw mut count as u64])
         };
         println!("{} sees {count} platforms", config().name);
         IS_INSIDE.set(false);

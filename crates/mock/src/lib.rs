@@ -17,6 +17,16 @@ mod layer;
 mod model;
 mod objects;
 mod queries;
+mod system {
+    #[cfg(unix)]
+    mod unix;
+    #[cfg(unix)]
+    pub use unix::*;
+    #[cfg(windows)]
+    mod windows;
+    #[cfg(windows)]
+    pub use windows::*;
+}
 
 use api::{Function, constants::*, query};
 use config::config;

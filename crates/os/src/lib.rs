@@ -2,6 +2,7 @@
 //!
 //! The library, the command and the other crates share this. What only the library needs is in its `sys`.
 
+pub mod registered;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]

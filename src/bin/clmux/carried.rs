@@ -1,100 +1,23 @@
 //! The libraries that the command carries, and the safe place where they are unpacked.
 
 use crate::files;
-use anyhow::{Result, bail, ensure};
+use crate::system::folder_for;
+use anyhow::Result;
 use clmux_audit::protocol;
-use std::fs::{self, DirBuilder};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 pub static LIBRARY: &[u8] = include_bytes!(env!("CLMUX_LIBRARY"));
 /// Empty if the build could not make it.
+#[cfg(unix)]
 pub static ARCHIVE: &[u8] = include_bytes!(env!("CLMUX_ARCHIVE"));
 pub static MOCK: &[u8] = include_bytes!(env!("CLMUX_MOCK"));
+#[cfg(unix)]
 static AUDIT: &[u8] = include_bytes!(env!("CLMUX_AUDIT"));
 
 pub const SONAME: &str = protocol::LIBRARY;
+#[cfg(unix)]
 pub const LINK_NAME: &str = "libOpenCL.so";
-
-/// Whether the file system of `path` has this flag.
-pub fn is_mounted(path: &Path, flag: libc::c_ulong) -> bool {
-    let Ok(path) = std::ffi::CString::new(path.as_os_str().as_bytes()) else { return false };
-    // SAFETY: the path is a C string, and the zeroed description is only integers.
-    unsafe {
-        let mut system: libc::statvfs = std::mem::zeroed();
-        libc::statvfs(path.as_ptr(), &mut system) == 0 && system.f_flag & flag != 0
-    }
-}
-
-/// Checks that no other user can rename or replace what is in `folder`.
-fn ensure_private(folder: &Path) -> Result<()> {
-    const OTHERS_WRITE: u32 = 0o022;
-    const STICKY: u32 = 0o1000;
-    for path in folder.ancestors() {
-        let about = fs::symlink_metadata(path)?;
-        ensure!(
-            about.is_dir() && [0, files::user_id()].contains(&about.uid()),
-            "{} belongs to another user",
-            path.display()
-        );
-        ensure!(
-            about.mode() & OTHERS_WRITE == 0 || (about.mode() & STICKY != 0 && path != folder),
-            "other users can write to {}",
-            path.display()
-        );
-    }
-    Ok(())
-}
-
-/// Makes `name` in `parent`, if that is a place from which a library can safely be loaded.
-fn private_folder(parent: &Path, name: &str) -> Result<PathBuf> {
-    // Under sudo, the home folder may be someone else's, and nothing is to be made in it.
-    let owner = parent.ancestors().find_map(|path| fs::metadata(path).ok()).map(|about| about.uid());
-    ensure!(owner.is_some_and(|owner| [0, files::user_id()].contains(&owner)), "it belongs to another user");
-    DirBuilder::new().recursive(true).mode(0o700).create(parent.join(name))?;
-    let folder = fs::canonicalize(parent)?.join(name);
-    ensure_private(&folder)?;
-    if files::user_id() == 0 {
-        // A program that root starts may become another user, who has to open the files but not to list them.
-        fs::set_permissions(&folder, PermissionsExt::from_mode(0o711))?;
-    }
-    ensure!(
-        !folder.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)),
-        "a variable's list cannot have a path with a blank, colon or dollar sign"
-    );
-    ensure!(folder.as_os_str().len() < 230, "the dynamic linker ignores so long a path in LD_AUDIT");
-    ensure!(!is_mounted(&folder, libc::ST_NOEXEC), "it is mounted noexec");
-    Ok(folder)
-}
-
-fn is_open_to_all(path: &Path) -> bool {
-    let real = path.ancestors().find_map(|path| path.canonicalize().ok()).unwrap_or_default();
-    real.ancestors().all(|folder| folder.metadata().is_ok_and(|about| about.mode() & 0o001 != 0))
-}
-
-/// A folder that only this user can change, for files that `content` describes. Its name follows from that, so runs that need
-/// the same files share them, and others never disturb them.
-pub fn folder_for(content: &[u8]) -> Result<PathBuf> {
-    let own = format!("clmux-{}", files::user_id());
-    let mut places = [
-        (dirs::cache_dir(), "clmux"),
-        (dirs::runtime_dir(), "clmux"),
-        (Some(std::env::temp_dir()), &own),
-        (Some("/var/tmp".into()), &own),
-    ];
-    places.sort_by_key(|(parent, _)| files::user_id() == 0 && !parent.as_deref().is_some_and(is_open_to_all));
-    let mut reasons = Vec::new();
-    for (parent, name) in places.into_iter().filter_map(|(parent, name)| Some((parent?, name))) {
-        match private_folder(&parent, name)
-            .and_then(|root| private_folder(&root, &files::fingerprint(content)))
-        {
-            Ok(folder) => return Ok(folder),
-            Err(error) => reasons.push(format!("{}: {error}", parent.display())),
-        }
-    }
-    bail!("no safe place to unpack the library; set XDG_CACHE_HOME to one ({})", reasons.join("; "))
-}
 
 /// Makes sure that `path` holds `bytes`.
 pub fn unpack(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -105,10 +28,21 @@ pub fn unpack(path: &Path, bytes: &[u8]) -> Result<()> {
     }
 }
 
-/// The folder that has the loader, and the audit module beside it.
+/// What puts a program under clmux, by the name of each file.
+static FILES: &[(&str, &[u8])] = &[
+    (SONAME, LIBRARY),
+    #[cfg(unix)]
+    (protocol::MODULE, AUDIT),
+];
+
+/// The folder that has those files.
 pub fn loader_folder() -> Result<PathBuf> {
-    let folder = folder_for(&[LIBRARY, AUDIT].concat())?;
-    unpack(&folder.join(SONAME), LIBRARY)?;
-    unpack(&folder.join(protocol::MODULE), AUDIT)?;
+    let folder = folder_for(&FILES.iter().map(|(_, bytes)| *bytes).collect::<Vec<_>>().concat())?;
+    FILES.iter().try_for_each(|(name, bytes)| unpack(&folder.join(name), bytes))?;
     Ok(folder)
+}
+
+/// What a child of this command opens to get clmux. On Unix, the audit module answers, and learns what it has displaced.
+pub fn loader() -> Result<PathBuf> {
+    Ok(if cfg!(unix) { SONAME.into() } else { loader_folder()?.join(SONAME) })
 }

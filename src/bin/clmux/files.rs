@@ -3,7 +3,6 @@
 use anyhow::{Context, Result};
 use std::fs;
 use std::io::{BufWriter, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 use tempfile::{Builder, NamedTempFile};
 
@@ -13,18 +12,36 @@ fn beside(path: &Path) -> (Builder<'static, 'static>, &Path) {
     (builder, path.parent().unwrap_or(Path::new(".")))
 }
 
+#[cfg(unix)]
+pub fn set_mode(file: &fs::File, mode: u32) -> std::io::Result<()> {
+    file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))
+}
+
+/// A file on Windows keeps the rights that it was made with.
+#[cfg(windows)]
+pub fn set_mode(_: &fs::File, _: u32) -> std::io::Result<()> {
+    Ok(())
+}
+
 fn prepare(
     path: &Path,
     mode: u32,
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<NamedTempFile> {
     let (builder, folder) = beside(path);
-    let file = builder.tempfile_in(folder)?;
+    let file = builder.make_in(folder, |name| {
+        // Windows cannot open a private file up afterwards.
+        if cfg!(unix) || mode & 0o077 == 0 {
+            clmux_os::create_private(name)
+        } else {
+            fs::File::create_new(name)
+        }
+    })?;
     let mut out = BufWriter::new(file.as_file());
     write(&mut out)?;
     out.flush()?;
     drop(out);
-    file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+    set_mode(file.as_file(), mode)?;
     file.as_file().sync_all()?;
     Ok(file)
 }
@@ -51,6 +68,7 @@ pub fn create(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
         .with_context(|| cannot_write(path))
 }
 
+#[cfg(unix)]
 pub fn link(path: &Path, target: &Path) -> Result<()> {
     let (builder, folder) = beside(path);
     let made = builder.make_in(folder, |temporary| std::os::unix::fs::symlink(target, temporary));
@@ -59,8 +77,10 @@ pub fn link(path: &Path, target: &Path) -> Result<()> {
 
 /// Makes a folder, and those above it, in which only this user can write.
 pub fn make_folders(path: &Path) -> Result<()> {
-    let made = fs::DirBuilder::new().recursive(true).mode(0o755).create(path);
-    made.with_context(|| format!("cannot make {}", path.display()))
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o755);
+    builder.recursive(true).create(path).with_context(|| format!("cannot make {}", path.display()))
 }
 
 pub fn remove(path: &Path) -> Result<()> {
@@ -80,9 +100,4 @@ pub fn fingerprint(bytes: &[u8]) -> String {
         bytes.iter().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(*byte))
             .wrapping_mul(0x100_0000_01b3))
     )
-}
-
-pub fn user_id() -> u32 {
-    // SAFETY: `geteuid` has no preconditions.
-    unsafe { libc::geteuid() }
 }

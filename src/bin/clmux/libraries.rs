@@ -1,7 +1,7 @@
 //! Finds libraries as the dynamic linker would, without loading them.
 
-use object::{Architecture, Object};
-use std::path::{Path, PathBuf};
+pub use crate::binary::{architecture, own_architecture};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 /// What `$LIB` may stand for.
@@ -18,16 +18,6 @@ static CACHE: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         String::from_utf8_lossy(&listing.map(|output| output.stdout).unwrap_or_default()).into_owned();
     listing.lines().filter_map(|line| Some(line.split_once(" => ")?.1.into())).collect()
 });
-
-pub fn architecture(path: &Path) -> Option<Architecture> {
-    // Opening a pipe would wait for a writer.
-    let file = path.is_file().then(|| std::fs::File::open(path).ok()).flatten()?;
-    Some(object::File::parse(&object::ReadCache::new(file)).ok()?.architecture())
-}
-
-pub fn own_architecture() -> Option<Architecture> {
-    Some(object::File::parse(crate::carried::MOCK).ok()?.architecture())
-}
 
 /// Every path at which `name` is looked for, in order.
 pub fn places(name: &str) -> Vec<PathBuf> {

@@ -1,14 +1,19 @@
 //! The `clmux` command. It carries the library, and learns all that it says about a machine by running it.
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
+mod binary;
 mod carried;
 mod compare;
 mod doctor;
+#[cfg(unix)]
 mod drivers;
 mod extract;
 mod files;
+#[cfg(unix)]
 mod install;
+#[cfg(unix)]
 mod known;
+#[cfg(unix)]
 mod libraries;
 mod list;
 mod manual;
@@ -21,13 +26,17 @@ mod run;
 mod show;
 mod snapshot;
 mod style;
+mod system;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 use clmux_api as api;
+#[cfg(unix)]
 use clmux_config::discovery::{folders, manifest};
 use clmux_config::{pattern, settings, text};
 use std::process::ExitCode;
+#[cfg(windows)]
+use system::{drivers, install};
 
 /// Run, trace, list and diagnose OpenCL programs and drivers
 ///
@@ -93,10 +102,8 @@ fn dispatch() -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    // SAFETY: no other thread exists yet. Like any filter, the command ends quietly when its reader does.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-    // The command is never set-id.
-    settings::trust_environment();
+    // SAFETY: no other thread exists yet.
+    unsafe { system::prepare() };
     dispatch().unwrap_or_else(|error| {
         output::to_stderr(format_args!("{} {}\n", style::bad("clmux:"), text::shown(&format!("{error:#}"))));
         ExitCode::from(2)

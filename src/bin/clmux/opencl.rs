@@ -2,7 +2,7 @@
 
 use crate::api::{Function, StatusText, constants::*, query};
 use anyhow::{Context, Result};
-use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
+use libloading::Library;
 use std::mem::ManuallyDrop;
 use std::path::Path;
 
@@ -41,7 +41,7 @@ impl OpenCl {
     /// `path` names an implementation of OpenCL.
     pub unsafe fn open(path: &Path) -> Result<Self> {
         // SAFETY: the caller's promise.
-        let library = unsafe { Library::open(Some(path), RTLD_LAZY | RTLD_GLOBAL)? };
+        let library = unsafe { crate::system::open_library(path)? };
         let cl = Self(ManuallyDrop::new(library));
         cl.address(Function::clGetPlatformIDs).context("the library has no clGetPlatformIDs")?;
         Ok(cl)
@@ -49,7 +49,7 @@ impl OpenCl {
 
     pub fn address(&self, function: Function) -> Option<usize> {
         // SAFETY: the symbol is only taken as an address.
-        unsafe { self.0.get::<*mut ()>(function.name()) }.ok().map(|symbol| symbol.into_raw() as usize)
+        unsafe { self.0.get::<*mut ()>(function.name()) }.ok().map(|symbol| *symbol as usize)
     }
 
     /// # Safety

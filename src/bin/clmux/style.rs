@@ -1,9 +1,7 @@
 //! Text for a terminal. `anstream` takes the colours out wherever they are not wanted.
 
-use crate::text::shown;
-use std::ffi::OsStr;
+pub use crate::system::quoted;
 use std::fmt::Display;
-use std::os::unix::ffi::OsStrExt;
 
 fn styled(code: &str, text: impl Display) -> String {
     format!("\x1b[{code}m{text}\x1b[0m")
@@ -27,21 +25,6 @@ pub fn notable(text: impl Display) -> String {
 
 pub fn bad(text: impl Display) -> String {
     styled("1;31", text)
-}
-
-/// One word of a shell command, whatever is in it.
-pub fn quoted(word: impl AsRef<OsStr>) -> String {
-    let word = word.as_ref();
-    match word.to_str() {
-        Some(text)
-            if !text.is_empty()
-                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-+./:,=@".contains(&byte)) =>
-        {
-            text.into()
-        }
-        Some(text) if shown(text).to_string() == text => format!("'{}'", text.replace('\'', r"'\''")),
-        _ => format!("$'{}'", word.as_bytes().escape_ascii()),
-    }
 }
 
 /// A driver's name as a term of a selection: any character with a meaning there stands for itself by `?`.

@@ -5,7 +5,12 @@
 
 pub mod cache;
 
-#[cfg(all(target_arch = "x86_64", target_pointer_width = "64", elf, not(feature = "portable")))]
+#[cfg(all(
+    target_arch = "x86_64",
+    target_pointer_width = "64",
+    any(elf, windows),
+    not(feature = "portable")
+))]
 #[macro_use]
 mod x86_64;
 
@@ -15,8 +20,10 @@ pub mod aarch64;
 
 #[cfg(any(
     feature = "portable",
-    not(elf),
-    not(any(all(target_arch = "x86_64", target_pointer_width = "64"), target_arch = "aarch64"))
+    not(any(
+        all(target_arch = "x86_64", target_pointer_width = "64", any(elf, windows)),
+        all(target_arch = "aarch64", elf)
+    ))
 ))]
 #[macro_use]
 pub mod portable;

@@ -1,5 +1,20 @@
 //! The fast path on x86-64. It touches only `rax` and `r11`, which carry no argument, and leaves the stack alone.
 
+/// The register of the first argument.
+#[cfg(not(windows))]
+macro_rules! handle {
+    () => {
+        "rdi"
+    };
+}
+
+#[cfg(windows)]
+macro_rules! handle {
+    () => {
+        "rcx"
+    };
+}
+
 /// Compares `rax` with one line's key.
 macro_rules! compare {
     ($line:literal) => {
@@ -44,7 +59,6 @@ macro_rules! first_lines {
 macro_rules! stub {
     ($function:ident, $next:path, [$($code:expr),*] $($operands:tt)*) => {
         std::arch::naked_asm!(
-
             $($code),*,
             caches = sym crate::route::fast::cache::CACHES,
             cache = const Function::$function as usize * size_of::<crate::route::fast::cache::Cache>(),
@@ -63,9 +77,9 @@ macro_rules! export_entry {
             stub!($name, crate::route::entries::$name::other_lines, [
                 symbol_version!($name $version),
                 ".p2align 6",
-                "test [rip + {caches} + {cache}], rdi",
+                concat!("test [rip + {caches} + {cache}], ", handle!()),
                 "jz 8f",
-                "mov rax, [rdi]",
+                concat!("mov rax, [", handle!(), "]"),
                 first_lines!(),
                 "8: jmp qword ptr [rip + {entries} + {entry}]"
             ] entries = sym ENTRIES, entry = const Function::$name as usize * 8)
@@ -79,9 +93,9 @@ macro_rules! inner_entries {
         pub unsafe extern "system-unwind" fn inner($($param: $word),*) -> usize {
             stub!($name, other_lines, [
                 ".p2align 5",
-                "cmp rdi, {lowest}",
+                concat!("cmp ", handle!(), ", {lowest}"),
                 "jb 8f",
-                "mov rax, [rdi]",
+                concat!("mov rax, [", handle!(), "]"),
                 first_lines!(),
                 "8: jmp {route}"
             ] lowest = const crate::sys::memory::LOWEST_ADDRESS, route = sym route)
@@ -89,7 +103,7 @@ macro_rules! inner_entries {
 
         #[unsafe(naked)]
         pub unsafe extern "system-unwind" fn by_data($($param: $word),*) -> usize {
-            stub!($name, other_lines, ["mov rax, [rdi + 8]", try_lines!(0 1 2 3)])
+            stub!($name, other_lines, [concat!("mov rax, [", handle!(), " + 8]"), try_lines!(0 1 2 3)])
         }
 
         #[unsafe(naked)]

@@ -188,8 +188,7 @@ impl Mapping {
         self.is_of(about) && self.range.start <= range.start && range.end <= self.range.end && !self.was_cut()
     }
 
-    /// Copies `bytes` to this place within the file, if the mapping covers it. With `at_once`, it
-    /// is copied by one instruction on x86-64.
+    /// Copies `bytes` to this place within the file, if the mapping covers it.
     #[inline(always)]
     pub fn put(&mut self, offset: u64, bytes: &[u8], at_once: bool) -> bool {
         if offset < self.range.start || offset + bytes.len() as u64 > self.range.end {
@@ -197,15 +196,7 @@ impl Mapping {
         }
         let target = self.pages.start().wrapping_add((offset - self.range.start) as usize);
         // SAFETY: the target lies in the mapping, which `bytes` does not.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            if at_once {
-                std::arch::asm!("rep movsb", inout("rdi") target => _, inout("rsi") bytes.as_ptr() => _, inout("rcx") bytes.len() => _, options(nostack, preserves_flags));
-                return true;
-            }
-            let _ = at_once;
-            target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-        }
+        unsafe { crate::sys::memory::put(target, bytes, at_once) };
         true
     }
 }

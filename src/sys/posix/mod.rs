@@ -27,7 +27,6 @@ pub(super) mod library;
 pub mod mapping;
 pub(super) mod memory;
 pub mod output;
-pub mod private;
 pub mod sanitizer;
 pub mod search;
 pub mod signals;

@@ -16,6 +16,9 @@ const USUAL: (&str, &str) = if cfg!(target_os = "android") {
     ("/system/vendor/Khronos/OpenCL/vendors", "/system/vendor/Khronos/OpenCL/layers")
 } else if cfg!(target_os = "freebsd") {
     ("/usr/local/etc/OpenCL/vendors", "/usr/local/etc/OpenCL/layers")
+} else if cfg!(windows) {
+    // The registry has them.
+    ("", "")
 } else if cfg!(target_os = "macos") {
     ("/etc/OpenCL/vendors", "/etc/OpenCL/layers")
 } else {

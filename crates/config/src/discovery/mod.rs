@@ -2,6 +2,7 @@
 
 pub mod folders;
 pub mod manifest;
+pub mod registered;
 
 use crate::settings::{self, Setting};
 use crate::text::shown;
@@ -16,6 +17,8 @@ pub enum Source {
     Manifest(PathBuf),
     /// The library was named in this variable.
     Variable(&'static str),
+    /// Windows has the library's name in this place.
+    Registered(&'static str),
     /// Under `clmux run`, the program asked for this library as its `libOpenCL`.
     Program,
 }
@@ -169,6 +172,9 @@ impl Found {
             .sorted_by_cached_key(|candidate| candidate.file_name().to_owned())
             .collect_vec();
         self.candidates.extend(merged);
+        if settings::OPENCL_VENDOR_PATH.raw().is_none() {
+            self.candidates.extend(registered::drivers(clmux_os::registered::drivers()));
+        }
     }
 
     /// Adds a folder, a manifest or a library. A manifest's bare name is looked up in the default folders first.
@@ -253,6 +259,7 @@ pub fn drivers(origin: &Origin, user: u32) -> Found {
 pub fn layers() -> Found {
     let mut found = Found::default();
     folders::layers().iter().for_each(|folder| found.add_folder(folder, ".lay"));
+    found.candidates.extend(registered::layers(clmux_os::registered::layers()));
     let named = settings::OPENCL_LAYERS.paths().unwrap_or_default();
     found.candidates.extend(
         named

@@ -1,10 +1,7 @@
 //! What the doctor finds, and how it is printed. The JSON has the same members as these structs.
 
-use super::fixes::Named;
-use super::loader::Loader;
-use super::trial::{Content, Entry};
-use crate::manifest;
-use crate::probe::{Death, Folder, Platform, Verdict};
+use super::kinds::Loader;
+use crate::probe::{Death, Folder, Platform, Survey, Verdict};
 use crate::style::{self, faint, strong};
 use crate::text::shown;
 use serde::Serialize;
@@ -92,25 +89,6 @@ impl Driver {
     pub fn has_working_device(&self) -> bool {
         self.platforms.iter().any(|platform| platform.working_devices() > 0)
     }
-
-    /// Its name and its library. The manifest has the library's own bytes, which the verdict has only as text.
-    pub fn named(&self) -> Named {
-        let exact = self.verdict.manifest.as_ref().and_then(|path| manifest::read(path.as_ref()).ok());
-        (self.verdict.name.clone(), exact.unwrap_or(self.verdict.library.clone().unwrap_or_default().into()))
-    }
-
-    /// For a trial with a correct manifest.
-    pub fn clean_entry(&self) -> Entry {
-        Entry::library(&self.verdict.name, self.named().1)
-    }
-
-    /// For a trial with the manifest as it is.
-    pub fn entry(&self) -> Entry {
-        match self.verdict.manifest.as_ref().filter(|path| crate::files::exists(path.as_ref())) {
-            Some(path) => Entry { name: self.verdict.name.clone(), content: Content::Manifest(path.into()) },
-            None => self.clean_entry(),
-        }
-    }
 }
 
 #[derive(Serialize)]
@@ -135,6 +113,32 @@ pub struct Diagnosis {
     pub drivers: Vec<Driver>,
     /// What is not about one manifest.
     pub findings: Vec<Finding>,
+}
+
+impl Diagnosis {
+    /// `seen` is what programs get.
+    pub fn new(
+        loaders: Vec<Loader>,
+        folders: Vec<Searched>,
+        variables: BTreeMap<String, String>,
+        seen: Survey,
+        drivers: Vec<Driver>,
+        findings: Vec<Finding>,
+    ) -> Self {
+        let healthy = !drivers.iter().any(Driver::has_problem)
+            && findings.iter().all(|finding| finding.level != Level::Problem);
+        let platforms = if seen.death.is_some() { Vec::new() } else { seen.platforms };
+        Self {
+            healthy,
+            loaders,
+            folders,
+            variables,
+            platforms,
+            failure: seen.death.map(|death| death.text),
+            drivers,
+            findings,
+        }
+    }
 }
 
 impl fmt::Display for Finding {

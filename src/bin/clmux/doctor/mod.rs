@@ -1,35 +1,25 @@
-//! `clmux doctor`: what programs get, and a verdict for each manifest, with the cause and the cure.
-//!
-//! The loader that programs get says what happens, and tries each fix. clmux, standing in for it, says why.
+//! `clmux doctor`: what programs get, and a verdict for each driver, with the cause and the cure.
 
-mod access;
-mod alone;
-mod devices;
-mod environment;
 mod findings;
-mod fixes;
-mod loader;
-mod machine;
-mod nearby;
-mod opening;
-mod programs;
-mod surroundings;
-mod together;
-mod trial;
-mod unseen;
+mod kernels;
+mod kinds;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
 
-use crate::pattern::{self, Selection};
-use crate::probe::{Depth, Prober, Report, Subject, Survey, Through, Verdict};
+#[cfg(unix)]
+use unix as system;
+#[cfg(windows)]
+use windows as system;
+
+use crate::probe::{Subject, Survey};
 use crate::run::Variables;
-use crate::settings;
 use crate::style;
 use anyhow::Result;
 use clap::Args;
-use findings::{Diagnosis, Driver, Finding, Level};
-use loader::{Loader, Rules};
-use machine::Machine;
+use findings::{Driver, Finding};
 use std::io::IsTerminal;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Mutex;
 
@@ -47,16 +37,6 @@ pub struct Options {
     json: bool,
     #[command(flatten)]
     subject: Subject,
-}
-
-/// Examines the machine as one loader sees it.
-#[derive(Clone)]
-struct Doctor<'a> {
-    prober: &'a Prober,
-    rules: Rules,
-    through: Through,
-    /// The folder that the loader reads when no variable says otherwise.
-    own_folder: Option<PathBuf>,
 }
 
 fn progress(text: &str) {
@@ -85,40 +65,6 @@ fn in_parallel<T: Send, R: Send>(items: Vec<T>, examine: impl Fn(T) -> Result<R>
     results.into_iter().map(|result| result.1).collect()
 }
 
-fn usable(drivers: &[Driver]) -> Vec<&Driver> {
-    drivers.iter().filter(|driver| driver.is_usable()).collect()
-}
-
-impl Doctor<'_> {
-    /// The same machine as `clmux run` shows it.
-    fn under_clmux(&self) -> Self {
-        Self { rules: Rules::Clmux, through: Through::Clmux, ..self.clone() }
-    }
-
-    /// A driver's place in `CLMUX_DRIVERS`, if this loader obeys that, or `None` if it is dropped.
-    fn rank(&self, verdict: &Verdict) -> Option<usize> {
-        let list = settings::CLMUX_DRIVERS.text().filter(|_| self.rules == Rules::Clmux);
-        Selection::parse(&list.unwrap_or_default()).rank(|term| pattern::matches(term, &verdict.name))
-    }
-
-    /// Whether the loader opens the library of an entry in the census.
-    fn would_open(&self, verdict: &Verdict) -> bool {
-        verdict.outcome == "deselected" && self.rank(verdict).is_some()
-    }
-
-    /// The folders and manifests that the loader reads. With every driver dropped, nobody's code runs.
-    fn census(&self, variables: Variables) -> Result<Report> {
-        let survey = self.ask_clmux(Depth::List, "!*", variables)?;
-        if let Some(death) = survey.death {
-            anyhow::bail!("clmux itself {}: {}", death.text, survey.output.trim());
-        }
-        let mut report = survey.report;
-        report.folders.retain(|folder| !Rules::is_stand_in(&folder.path));
-        report.drivers.sort_by_key(|verdict| self.rank(verdict).unwrap_or(usize::MAX));
-        Ok(report)
-    }
-}
-
 /// Says so if programs are left with no device that works.
 fn no_device(drivers: &[Driver], findings: &[Finding], seen: &Survey) -> Option<Finding> {
     let works = match seen.death {
@@ -136,63 +82,14 @@ fn no_device(drivers: &[Driver], findings: &[Finding], seen: &Survey) -> Option<
     };
     let mut all = findings.iter().chain(drivers.iter().flat_map(|driver| &driver.findings));
     let is_curable = all.any(|finding| finding.fix.is_some());
-    let fix = (!is_curable)
-        .then(|| "sudo apt install pocl-opencl-icd   # a CPU driver; or your GPU vendor's".into());
+    let fix = (!is_curable).then(|| system::GET_A_DRIVER.into());
     (!works).then(|| Finding { fix, ..Finding::problem("no-device", cause) })
 }
 
-fn diagnose(prober: &Prober) -> Result<Diagnosis> {
-    let loaders = match &prober.program {
-        Some(program) => Vec::from_iter(program.loader.clone().map(Loader::at)),
-        None => Loader::installed(),
-    };
-    let clmux = Doctor { prober, rules: Rules::Clmux, through: Through::Clmux, own_folder: None };
-    let as_it_is = |through| prober.look(through, Depth::Kernels, &trial::quiet());
-
-    progress("Trying the loader that programs get...");
-    let seen = as_it_is(if loaders.is_empty() { Through::Clmux } else { Through::OwnLoader })?;
-    let census = clmux.census(Variables::new())?;
-    let Machine { folders, drivers, mut findings } = match loaders.first() {
-        Some(loader) if loader.rules == Rules::Unknown || !seen.has_opened_loader => {
-            let mut machine = clmux.examine_machine(&census, &as_it_is(Through::Clmux)?)?;
-            machine.findings.push(loader::untried(&seen, &census));
-            machine
-        }
-        Some(loader) => Doctor { rules: loader.rules, through: Through::OwnLoader, ..clmux }
-            .examine_machine(&census, &seen)?,
-        None => clmux.examine_machine(&census, &seen)?,
-    };
-    findings.extend(no_device(&drivers, &findings, &seen));
-    findings.extend(surroundings::conda(loaders.first()));
-    findings.extend(loader::about(loaders.first()));
-
-    let mut all = findings.iter().chain(drivers.iter().flat_map(|driver| &driver.findings));
-    Ok(Diagnosis {
-        healthy: all.all(|finding| finding.level != Level::Problem),
-        loaders,
-        folders,
-        variables: surroundings::variables(),
-        platforms: if seen.death.is_some() { Vec::new() } else { seen.platforms },
-        failure: seen.death.map(|death| death.text),
-        drivers,
-        findings,
-    })
-}
-
 pub fn main(options: Options) -> Result<ExitCode> {
-    let prober = options.subject.prober(&Variables::new())?;
-    let own_variables = prober.program.as_ref().map(environment::own_variables).unwrap_or_default();
-    if let Some(program) = &prober.program {
-        // SAFETY: the first thread is started by the first probe.
-        unsafe { environment::adopt(program)? };
-    }
-    let diagnosis = diagnose(&prober);
+    let diagnosis = system::diagnose(&options.subject.prober(&Variables::new())?);
     progress("");
-    let mut diagnosis = diagnosis?;
-    let of_drivers = diagnosis.drivers.iter_mut().flat_map(|driver| &mut driver.findings);
-    of_drivers
-        .chain(&mut diagnosis.findings)
-        .for_each(|finding| environment::qualify(finding, &own_variables));
+    let diagnosis = diagnosis?;
     crate::output::print(if options.json { style::json(&diagnosis)? } else { diagnosis.to_string() })?;
     Ok(u8::from(!diagnosis.healthy).into())
 }

@@ -37,7 +37,7 @@ fn row(candidate: Candidate) -> Row {
 pub fn print(as_json: bool) -> Result<()> {
     // `clmux install` puts the command in the `bin` of the library's prefix.
     let prefix = std::env::current_exe().ok().and_then(|own| Some(own.parent()?.parent()?.into()));
-    let rows: Vec<Row> = discovery::drivers(&Origin::Installed { prefix }, files::user_id())
+    let rows: Vec<Row> = discovery::drivers(&Origin::Installed { prefix }, crate::system::user_id())
         .candidates
         .into_iter()
         .map(row)

@@ -109,7 +109,7 @@ fn act(folder: &Path, action: Action) -> Result<String> {
 
 fn edit(action: Action) -> Result<()> {
     let folder = folders::user_vendors().context("there is no config folder; set HOME or XDG_CONFIG_HOME")?;
-    if let Some(owner) = folders::foreign_folder_owner(&folder, files::user_id()) {
+    if let Some(owner) = folders::foreign_folder_owner(&folder, crate::system::user_id()) {
         bail!("{} belongs to another user (uid {owner}), so the loader would not read it", folder.display());
     }
     output::print(format_args!("{} (in {})", act(&folder, action)?, shown(&folder)))?;

@@ -5,11 +5,10 @@ use crate::api::constants::*;
 use crate::opencl::{self, Info, OpenCl};
 use crate::snapshot;
 use crate::style::term;
+use crate::system::{self, caught_signals, mapped_files};
 use anyhow::{Context, Result};
-use std::collections::{BTreeSet, HashMap};
-use std::fs::File;
+use std::collections::HashMap;
 use std::io::Write;
-use std::os::fd::AsFd;
 
 struct Probe {
     depth: Depth,
@@ -21,19 +20,6 @@ fn refuses_empty(info: Info, answers: &Answers) -> bool {
     answers
         .iter()
         .any(|(name, answer)| answer.as_ref().is_ok_and(Vec::is_empty) && info.refuses_empty_buffer(*name))
-}
-
-/// The standard signals for which this process has a handler.
-fn caught_signals() -> Vec<i32> {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigCgt:")?.trim(), 16).ok());
-    (1..32).filter(|signal| mask.unwrap_or(0) >> (signal - 1) & 1 != 0).collect()
-}
-
-fn mapped_files() -> BTreeSet<String> {
-    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-    String::from_utf8_lossy(&maps).lines().filter_map(|line| Some(line[line.find('/')?..].into())).collect()
 }
 
 impl Probe {
@@ -94,21 +80,10 @@ impl Probe {
     }
 }
 
-/// Makes a crash a plain one with no core file, and keeps this process from outliving the command.
-pub fn die_plainly() {
-    // SAFETY: only numbers and a valid limit are passed.
-    unsafe {
-        [libc::SIGSEGV, libc::SIGBUS].iter().for_each(|signal| _ = libc::signal(*signal, libc::SIG_DFL));
-        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-    }
-}
-
 pub fn main(options: Options) -> Result<()> {
-    let mut parent = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
-    // SAFETY: only numbers are passed. What drivers print must not mix with the events.
-    unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) };
-    die_plainly();
+    // What drivers print must not mix with the events.
+    let mut parent = system::take_stdout()?;
+    system::die_plainly();
     let mut tell = |event: Event| -> Result<()> {
         // SAFETY: NULL stands for every stream. What a driver has printed must not be lost in a buffer.
         unsafe { libc::fflush(std::ptr::null_mut()) };

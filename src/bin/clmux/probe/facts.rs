@@ -27,7 +27,7 @@ pub enum Event {
     },
 }
 
-/// The library's own account of start-up; `src/startup/report.rs` writes it.
+/// The library's own account of start-up; `src/registry/report.rs` writes it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Report {
     pub folders: Vec<Folder>,
@@ -47,6 +47,9 @@ pub struct Verdict {
     pub name: String,
     pub manifest: Option<String>,
     pub variable: Option<String>,
+    /// Where Windows has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub registered: Option<String>,
     /// As it is named, and the file that was opened for it.
     pub library: Option<String>,
     pub path: Option<String>,
@@ -65,7 +68,7 @@ impl Verdict {
 
     /// Whether it is the library that the program opens as its `libOpenCL`.
     pub fn is_programs_own(&self) -> bool {
-        self.manifest.is_none() && self.variable.is_none()
+        self.manifest.is_none() && self.variable.is_none() && self.registered.is_none()
     }
 
     /// Whether both are about the same manifest, or the same entry of a variable.
@@ -75,8 +78,10 @@ impl Verdict {
 
     /// Where it was named, and what it names.
     pub fn origin(&self) -> String {
-        let (source, library) =
-            (self.manifest.as_ref().or(self.variable.as_ref()), self.path.as_ref().or(self.library.as_ref()));
+        let (source, library) = (
+            self.manifest.as_ref().or(self.variable.as_ref()).or(self.registered.as_ref()),
+            self.path.as_ref().or(self.library.as_ref()),
+        );
         source.into_iter().chain(library).map(String::as_str).collect::<Vec<_>>().join(" -> ")
     }
 }

@@ -7,7 +7,7 @@ mod survey;
 
 pub use facts::*;
 pub use subject::Subject;
-pub use survey::{Death, Survey, ending};
+pub use survey::{Death, Survey};
 
 use crate::carried;
 use crate::run::{self, FirstCall, Variables};
@@ -107,16 +107,24 @@ impl Prober {
     }
 
     /// What a probe opens as its loader.
-    fn loader(&self) -> PathBuf {
-        match &self.program {
+    #[cfg_attr(unix, expect(unused_variables, reason = "the audit module decides there"))]
+    fn loader(&self, through: Through) -> Result<PathBuf> {
+        Ok(match &self.program {
+            #[cfg(windows)]
+            _ if through == Through::Clmux => carried::loader()?,
             Some(program) => program.loader.clone().unwrap_or(self.folder.join(carried::SONAME)),
-            None => carried::SONAME.into(),
-        }
+            #[cfg(windows)]
+            None => {
+                crate::system::installed_loaders().into_iter().next().context("no loader is installed")?
+            }
+            #[cfg(unix)]
+            None => carried::loader()?,
+        })
     }
 
     fn command(&self, through: Through, depth: Depth, variables: &Variables) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["probe", "--"]).arg(self.loader()).args([word(through), word(depth)]);
+        command.args(["probe", "--"]).arg(self.loader(through)?).args([word(through), word(depth)]);
         if let Some(program) = &self.program {
             command.env_clear().envs(program.variables.iter().cloned()).current_dir(&program.folder);
         }

@@ -1,8 +1,8 @@
 //! All that one probe found, gathered from its events.
 
 use super::{Device, Event, Platform, Report};
+use crate::system::{ending, signal_name};
 use std::collections::BTreeSet;
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -30,23 +30,6 @@ pub struct Survey {
     files: BTreeSet<String>,
     /// What the probe is doing.
     step: Option<String>,
-}
-
-fn signal_name(signal: i32) -> String {
-    macro_rules! names {
-        ($($name:ident)*) => { [$((libc::$name, stringify!($name))),*] };
-    }
-    let names = names!(SIGSEGV SIGBUS SIGILL SIGFPE SIGABRT SIGTRAP SIGSYS SIGKILL SIGTERM SIGPIPE SIGXCPU SIGXFSZ
-        SIGALRM SIGINT SIGHUP SIGQUIT SIGUSR1 SIGUSR2 SIGCHLD);
-    names.iter().find(|name| name.0 == signal).map_or(format!("signal {signal}"), |name| name.1.into())
-}
-
-/// How a process has ended, such as "crashed with SIGSEGV".
-pub fn ending(status: ExitStatus) -> String {
-    match status.signal() {
-        Some(signal) => format!("crashed with {}", signal_name(signal)),
-        None => format!("exited with status {}", status.code().unwrap_or(0)),
-    }
 }
 
 impl Survey {

@@ -2,12 +2,11 @@
 
 mod contents;
 
-use crate::run::{self, View, caches, parent};
+use crate::run::{self, View};
 use crate::{files, output, settings, text::shown};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -66,15 +65,14 @@ pub fn main(options: Options) -> Result<ExitCode> {
             .filter(|(_, is_given, _)| *is_given)
             .map(|(setting, _, value)| (setting.name, value)),
     );
-    let caches =
-        (!options.keep_caches && !options.no_data).then(caches::without_binaries).transpose()?.flatten();
-    command.envs(caches.iter().map(|folder| ("XDG_CACHE_HOME", folder.path())));
+    let hides_caches = !options.keep_caches && !options.no_data && run::has_cached_binaries();
+    let caches = if hides_caches { run::hide_caches(&mut command)? } else { None };
     command.env(settings::CLMUX_RECORD.name, create(path, options.force)?);
 
     // SAFETY: the command has started no thread.
     unsafe { run::name_callers(&mut command) };
     // SAFETY: the command has started no thread, and keeps no file open.
-    let Some(status) = unsafe { parent::stay_behind() }? else { return Ok(run::exec(&mut command)) };
+    let status = unsafe { run::outlive(&mut command) }?;
     drop(caches);
     if path.metadata().is_ok_and(|about| about.len() == 0) {
         files::remove(path)?;
@@ -82,6 +80,5 @@ pub fn main(options: Options) -> Result<ExitCode> {
     } else if let Err(error) = contents::describe(path) {
         output::note(format_args!("cannot read {}: {error}", path.display()));
     }
-    status.signal().inspect(|signal| parent::suffer(*signal));
-    Ok(ExitCode::from(status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8))
+    Ok(run::end_as(status))
 }

@@ -6,7 +6,7 @@ use super::job::{self, Event, Job, Stop, Task, Teller, Totals};
 use super::launch::Watcher;
 use super::player::Player;
 use super::reads::Checker;
-use crate::{compare, extract, probe};
+use crate::{compare, extract, system};
 use anyhow::{Context, Result};
 use clap::Args;
 use std::path::PathBuf;
@@ -38,7 +38,7 @@ fn play(options: &Options, job: &Job, teller: &Teller) -> Result<Totals> {
 }
 
 pub fn main(options: Options) -> Result<()> {
-    probe::child::die_plainly();
+    system::die_plainly();
     let job: Job = serde_json::from_slice(&std::fs::read(options.folder.join(job::JOB))?)?;
     let teller = Teller::new(&options.folder)?;
     let error = match play(&options, &job, &teller) {

@@ -37,7 +37,7 @@ pub struct Device {
 /// Opens the loader, and gives the devices that it shows.
 pub fn all() -> Result<Vec<&'static Device>> {
     // SAFETY: this process runs under clmux, which is what that name then opens.
-    let cl: &OpenCl = Box::leak(Box::new(unsafe { OpenCl::open(Path::new(carried::SONAME))? }));
+    let cl: &OpenCl = Box::leak(Box::new(unsafe { OpenCl::open(&carried::loader()?)? }));
     let platforms = cl.platforms().unwrap_or_default();
     let report = cl.loader_info(api::REPORT_QUERY).context("the loader gave no report")?;
     let report: probe::Report = serde_json::from_slice(&report)?;

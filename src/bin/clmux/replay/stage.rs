@@ -3,7 +3,7 @@
 use super::difference::Tolerance;
 use super::job::{self, Event, Job, LaunchDifference, ReadDifference, Stop, Task, Totals, step_in};
 use super::side::Side;
-use crate::{output, probe, run, settings};
+use crate::{output, probe, run, settings, system};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,7 +11,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
@@ -112,7 +112,7 @@ impl Stage {
         let (mut step, mut since, mut has_shown) = (String::new(), start, false);
         let status = loop {
             let status = child.try_wait()?;
-            if IS_INTERRUPTED.load(Relaxed) {
+            if system::IS_INTERRUPTED.load(Relaxed) {
                 let _ = child.kill();
                 bail!("interrupted");
             } else if status.is_some() {
@@ -177,33 +177,17 @@ impl Stage {
             outcome.has_failed_at_exit =
                 status.is_some_and(|status| status.code().is_some_and(|code| code != 0));
         } else if outcome.stop.is_none() && outcome.refusal.is_none() {
-            let how = status.map_or(format!("hung for {} s", self.limits.timeout), probe::ending);
+            let how = status.map_or(format!("hung for {} s", self.limits.timeout), system::ending);
             outcome.stop = Some(Stop { reason: format!("{how} at {step}"), output: probe::end_of(printed)? });
         }
         Ok(outcome)
     }
 }
 
-static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-/// Turns a request to end into an error, so that the replay is ended too and its files are removed.
-fn outlive_signals() {
-    extern "C" fn note(_: libc::c_int) {
-        IS_INTERRUPTED.store(true, Relaxed);
-    }
-    for signal in [libc::SIGINT, libc::SIGTERM] {
-        // SAFETY: the handler only sets a flag. A signal that was ignored stays so.
-        unsafe {
-            if libc::signal(signal, note as *const () as libc::sighandler_t) == libc::SIG_IGN {
-                libc::signal(signal, libc::SIG_IGN);
-            }
-        }
-    }
-}
-
 /// A temporary folder for the user's data, which others cannot enter.
 pub fn private_folder(parent: &Path) -> std::io::Result<TempDir> {
-    outlive_signals();
+    // A request to end becomes an error, so that the replay is ended too and its files are removed.
+    system::outlive_signals();
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));

@@ -1,30 +1,40 @@
 //! `clmux run`: becomes a program, with the carried loader in the place of the program's own.
 
-pub mod caches;
-mod first_call;
-mod inherited;
-pub mod parent;
-mod reach;
 mod strict;
-mod symbols;
+#[cfg(unix)]
+mod unix;
 pub mod values;
+#[cfg(windows)]
+mod windows;
 
-pub use first_call::{FirstCall, first_call};
-pub use reach::{past_clmux, under_clmux};
+#[cfg(unix)]
+pub use unix::*;
+#[cfg(windows)]
+pub use windows::*;
 
 use crate::settings::{self, Setting};
-use crate::{carried, output, snapshot, text::shown};
+use crate::{carried, files, output, snapshot, text::shown};
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use std::ffi::OsString;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 /// Variables for a child. An empty value unsets one, as the library sees it.
 pub type Variables = Vec<(&'static str, OsString)>;
+
+/// How a program would find its drivers.
+pub struct FirstCall {
+    /// The `libOpenCL` that the program gets without clmux, if there is one. It may be a driver.
+    pub loader: Option<PathBuf>,
+    pub folder: PathBuf,
+    /// Where a bare name in a manifest is looked for before the system's folders. It includes the `RPATH`s that the
+    /// loader inherits, which another process can only match with `LD_LIBRARY_PATH`.
+    pub library_path: Vec<PathBuf>,
+    /// The whole environment at that call, less what this command has added.
+    pub variables: Vec<(OsString, OsString)>,
+}
 
 fn variables<const N: usize>(flags: [(&'static Setting, Option<OsString>); N]) -> Variables {
     flags.into_iter().filter_map(|(setting, value)| Some((setting.name, value?))).collect()
@@ -120,7 +130,7 @@ fn mailbox() -> Result<tempfile::TempPath> {
     let folder = carried::loader_folder()?;
     let file = tempfile::Builder::new().prefix("run-").rand_bytes(20).tempfile_in(&folder);
     let file = file.with_context(|| format!("cannot write in {}", folder.display()))?;
-    file.as_file().set_permissions(PermissionsExt::from_mode(0o622))?;
+    files::set_mode(file.as_file(), 0o622)?;
     Ok(file.into_temp_path())
 }
 
@@ -135,7 +145,7 @@ impl Options {
         ];
         match flags.iter().find(|(_, fits)| *fits) {
             Some((flag, _))
-                if reach::locate(&self.command[0]).is_none() || next.is_some_and(|next| next == "--") =>
+                if locate(&self.command[0]).is_none() || next.is_some_and(|next| next == "--") =>
             {
                 bail!("cannot run {first}; to give --{flag} a value, write --{flag}={first}")
             }
@@ -184,18 +194,22 @@ pub fn main(options: Options) -> Result<ExitCode> {
         // SAFETY: `clmux run` starts no thread.
         unsafe { name_callers(&mut command) };
     }
-    if changes_builds
-        && !options.keep_caches
-        && let Some(status) = caches::keep_apart(&mut command)?
-    {
-        return Ok(status);
+    // A binary that is left in a cache would keep the user's edit in force for good.
+    let caches = if changes_builds && !options.keep_caches { hide_caches(&mut command)? } else { None };
+    if !is_strict && caches.is_none() {
+        return exec(&mut command);
     }
-    if is_strict
-        && let Some(status) = strict::supervise(&mut command, bypass.map(|line| line + "\n").as_deref())?
-    {
-        return Ok(status);
-    }
-    Ok(exec(&mut command))
+    let failures = is_strict.then(|| strict::Failures::collect(&mut command, bypass)).transpose()?;
+    // SAFETY: `clmux run` starts no thread, and keeps no file open for itself.
+    let status = unsafe { outlive(&mut command) }?;
+    drop(caches);
+    Ok(match failures.and_then(strict::Failures::first).filter(|_| status.success()) {
+        Some(first) => {
+            output::note(format_args!("check: the run fails, because {}", shown(&first)));
+            ExitCode::FAILURE
+        }
+        None => end_as(status),
+    })
 }
 
 /// Lets the library's messages name lines of source.
@@ -204,24 +218,22 @@ pub fn main(options: Options) -> Result<ExitCode> {
 /// The process has one thread.
 pub unsafe fn name_callers(command: &mut Command) {
     // SAFETY: the caller's promise.
-    command.envs(unsafe { symbols::start() }.map(|socket| (clmux_audit::protocol::SYMBOLS, socket)));
+    command.envs(unsafe { serve_symbols() }.map(|socket| (clmux_audit::protocol::SYMBOLS, socket)));
 }
 
 /// The command that runs a program on this loader, and what has been said if the program is out of reach.
 pub fn prepare(words: &[OsString], view: &View) -> Result<(Command, Option<String>)> {
     let program = &words[0];
     let mut command = Command::new(program);
-    command.args(&words[1..]).envs(view.variables()?).envs(under_clmux()?).envs(reach::for_valgrind()?);
-    let bypass = reach::is_out_of_reach(program)
-        .then(|| format!("{} is set-id, so it uses OpenCL without clmux", shown(program)));
+    command.args(&words[1..]).envs(view.variables()?).envs(under_clmux()?).envs(for_tools()?);
+    let bypass =
+        obstacle(program).map(|why| format!("{} {why}, so it uses OpenCL without clmux", shown(program)));
     bypass.as_ref().inspect(|bypass| output::note(format_args!("{bypass}")));
     Ok((command, bypass))
 }
 
-/// Becomes the program, or else gives the status that a shell would.
-pub fn exec(command: &mut Command) -> ExitCode {
-    // SAFETY: `exec` does not fork, so nothing limits what may run before it.
-    let error = unsafe { command.pre_exec(inherited::restore) }.exec();
+/// Says so, and gives the status that a shell would.
+fn cannot_run(command: &Command, error: &std::io::Error) -> u8 {
     output::note(format_args!("cannot run {}: {error}", shown(command.get_program())));
-    ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 })
+    if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }
 }

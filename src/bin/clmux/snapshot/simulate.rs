@@ -5,6 +5,7 @@ use super::read::{self, Describer, MAX_SIZE, Platform};
 use crate::run::Variables;
 use crate::{carried, files, settings};
 use anyhow::{Context, Result};
+use std::env::consts::{DLL_EXTENSION, DLL_PREFIX, DLL_SUFFIX};
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::path::Path;
@@ -13,9 +14,9 @@ use std::path::Path;
 fn unpack(folder: &Path, platforms: &[Platform]) -> Result<Vec<OsString>> {
     let (mut manifests, mut devices) = (Vec::new(), 0);
     for (index, platforms) in platforms.chunk_by(|a, b| a.driver == b.driver).enumerate() {
-        let library = folder.join(format!("libsimulated{index}.so"));
+        let library = folder.join(format!("{DLL_PREFIX}simulated{index}{DLL_SUFFIX}"));
         carried::unpack(&library, carried::MOCK)?;
-        files::replace_with(&library.with_extension("so.conf"), 0o644, |out| {
+        files::replace_with(&library.with_extension(format!("{DLL_EXTENSION}.conf")), 0o644, |out| {
             writeln!(out, "work refuse")?;
             let mut describer = Describer::new(out, &mut devices);
             platforms.iter().try_for_each(|platform| describer.platform(platform))
@@ -43,7 +44,7 @@ pub fn simulate(path: &Path) -> Result<Variables> {
     // list, since some loaders add folders of their own to a single one.
     entries.extend([folder.into(), OsString::new()]);
     Ok(vec![
-        (settings::OCL_ICD_VENDORS.name, entries.join(OsStr::new(":"))),
+        (settings::OCL_ICD_VENDORS.name, entries.join(OsStr::new(&clmux_os::LIST_SEPARATOR.to_string()))),
         (settings::OCL_ICD_FILENAMES.name, "".into()),
         (settings::OCL_ICD_PLATFORM_SORT.name, "none".into()),
     ])

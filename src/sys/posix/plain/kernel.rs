@@ -1,33 +1,12 @@
 //! What stands in for `sys::linux` on another kernel.
 
+pub use crate::sys::absent::elf;
 use crate::sys::{Uncancellable, posix::image};
 use std::cell::Cell;
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-
-/// A driver's file is not vetted before it is opened.
-pub mod elf {
-    use std::io::Read;
-    use std::path::Path;
-
-    pub fn is_foreign(_: &Path) -> bool {
-        false
-    }
-
-    pub fn is_cut_short(_: &Path) -> bool {
-        false
-    }
-
-    /// Whether a library has this text near its start, which is where a loader, being small, has all of its own.
-    pub fn has_mark(path: &Path, text: &str) -> bool {
-        let mut start = Vec::new();
-        path.is_file()
-            && std::fs::File::open(path).and_then(|file| file.take(4 << 20).read_to_end(&mut start)).is_ok()
-            && start.windows(text.len()).any(|bytes| bytes == text.as_bytes())
-    }
-}
 
 /// POSIX has no numbers for threads, so they are counted as they first ask.
 pub fn thread_id() -> u32 {

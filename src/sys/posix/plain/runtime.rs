@@ -1,53 +1,12 @@
 //! What stands in for `sys::linux::glibc` under another C library.
 
+pub use crate::sys::absent::{audit, dry_run, lent_stack};
 use crate::sys::library::{Isolation, Library};
 use crate::sys::posix::image::{self, Loaded};
 use crate::sys::published::keep;
 use std::ffi::{CStr, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-
-/// There is no `LD_AUDIT`, so clmux never displaces another loader.
-pub mod audit {
-    use super::*;
-
-    pub enum Audit {}
-
-    impl Audit {
-        pub fn greet() -> Option<Self> {
-            None
-        }
-
-        pub fn request(&self) -> Option<(&'static OsStr, Library)> {
-            match *self {}
-        }
-    }
-}
-
-pub mod dry_run {
-    use super::*;
-
-    pub struct Findings {
-        pub folders: Vec<PathBuf>,
-        pub libraries: Vec<std::ffi::OsString>,
-        pub library_path: Vec<PathBuf>,
-    }
-
-    pub fn of(_: &Path) -> Result<Findings, Vec<u8>> {
-        Err("that needs glibc".into())
-    }
-}
-
-/// There is no `makecontext`, so each thread keeps to its own stack.
-pub mod lent_stack {
-    pub fn run_on_another(_: &dyn Fn()) -> bool {
-        false
-    }
-
-    pub fn with_room(work: fn()) {
-        crate::sys::catch_panic(work);
-    }
-}
 
 /// Only the user's own folders are known.
 pub mod search {

@@ -16,7 +16,8 @@ const MAX_FOUND: usize = 4;
 /// The doctor loads what it finds, so it passes over what another user could have put there.
 fn is_trusted(path: &Path) -> bool {
     let is_open_to_all = path.metadata().is_ok_and(|about| about.mode() & 0o002 != 0);
-    !is_open_to_all && path.ancestors().all(|path| folders::foreign_owner(path, files::user_id()).is_none())
+    !is_open_to_all
+        && path.ancestors().all(|path| folders::foreign_owner(path, crate::system::user_id()).is_none())
 }
 
 /// The files under `root` that are some version of the library, nearest first.

@@ -2,11 +2,12 @@
 
 use super::Doctor;
 use super::findings::Driver;
+use super::fixes::Named;
 use super::loader::{PYOPENCL_HOME, Rules};
 use crate::probe::{Depth, Platform, Survey, Through};
 use crate::run::Variables;
-use crate::settings;
 use crate::style::term;
+use crate::{manifest, settings};
 use anyhow::Result;
 use std::ffi::OsString;
 use std::fs;
@@ -26,6 +27,27 @@ pub enum Content {
     Manifest(PathBuf),
     /// A correct one for this library.
     Library(OsString),
+}
+
+impl Driver {
+    /// Its name and its library. The manifest has the library's own bytes, which the verdict has only as text.
+    pub fn named(&self) -> Named {
+        let exact = self.verdict.manifest.as_ref().and_then(|path| manifest::read(path.as_ref()).ok());
+        (self.verdict.name.clone(), exact.unwrap_or(self.verdict.library.clone().unwrap_or_default().into()))
+    }
+
+    /// For a trial with a correct manifest.
+    pub fn clean_entry(&self) -> Entry {
+        Entry::library(&self.verdict.name, self.named().1)
+    }
+
+    /// For a trial with the manifest as it is.
+    pub fn entry(&self) -> Entry {
+        match self.verdict.manifest.as_ref().filter(|path| crate::files::exists(path.as_ref())) {
+            Some(path) => Entry { name: self.verdict.name.clone(), content: Content::Manifest(path.into()) },
+            None => self.clean_entry(),
+        }
+    }
 }
 
 impl Entry {

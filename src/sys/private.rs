@@ -1,18 +1,18 @@
 //! Files that only their user may read, in a folder that other processes of a run write to as well.
 
-use crate::sys::{Uncancellable, output::without_signals, process_id, thread_id, user_id};
-use std::fs::{self, DirBuilder, File};
+use crate::sys::{Uncancellable, output::without_signals, process_id, thread_id};
+use clmux_os::{create_private, create_private_folders, is_own_file, open_at_once};
+use std::fs;
 use std::io::{Error, ErrorKind, Read, Result, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 /// Writes under another name, and lets `publish` give the file its own, so that nobody sees half of it.
 fn write_whole(path: &Path, bytes: &[u8], publish: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let _cancel = Uncancellable::new();
-    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+    create_private_folders(path.parent().unwrap_or(path))?;
     let draft = path.with_file_name(format!(".draft-{}-{}", process_id(), thread_id()));
     let _ = fs::remove_file(&draft);
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+    let mut file = create_private(&draft)?;
     let result = without_signals(|| file.write_all(bytes)).and_then(|()| publish(&draft));
     let _ = fs::remove_file(&draft);
     result
@@ -36,9 +36,8 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 /// Reads a regular file, unless another user could have put it there.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let _cancel = Uncancellable::new();
-    let mut file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-    let (about, mut bytes) = (file.metadata()?, Vec::new());
-    if !about.is_file() || [about.uid(), path.symlink_metadata()?.uid()] != [user_id(); 2] {
+    let (mut file, mut bytes) = (open_at_once(path)?, Vec::new());
+    if !is_own_file(&file, path)? {
         return Err(Error::new(ErrorKind::PermissionDenied, "it is not a regular file of this user's"));
     }
     file.read_to_end(&mut bytes).map(|_| bytes)

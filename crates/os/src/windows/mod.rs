@@ -1,11 +1,15 @@
+mod adapters;
+mod devices;
+pub(crate) mod registry;
+
 use crate::About;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{Error, ErrorKind, Result};
-use std::os::windows::ffi::OsStrExt;
+use std::os::windows::ffi::{OsStrExt, OsStringExt};
 use std::os::windows::fs::{FileExt as _, OpenOptionsExt};
 use std::os::windows::io::{AsRawHandle, FromRawHandle};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use windows_sys::Win32::Foundation::{GENERIC_READ, GENERIC_WRITE, INVALID_HANDLE_VALUE, LocalFree};
 use windows_sys::Win32::Security::Authorization::{
@@ -13,7 +17,8 @@ use windows_sys::Win32::Security::Authorization::{
 };
 use windows_sys::Win32::Security::*;
 use windows_sys::Win32::Storage::FileSystem::*;
-use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleW, GetProcAddress};
+use windows_sys::Win32::System::LibraryLoader::{GetModuleFileNameW, GetModuleHandleW, GetProcAddress};
+use windows_sys::Win32::System::ProcessStatus::K32EnumProcessModules;
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcessToken};
 use windows_sys::w;
 
@@ -28,6 +33,35 @@ pub fn os_string(bytes: &[u8]) -> OsString {
 /// Text as the system takes it: UTF-16, and a NUL.
 pub fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
     text.as_ref().encode_wide().chain([0]).collect()
+}
+
+/// The text up to the first NUL.
+fn from_wide(text: &[u16]) -> OsString {
+    OsString::from_wide(text.split(|unit| *unit == 0).next().unwrap_or_default())
+}
+
+/// The first address of each program and library in this process.
+pub fn modules() -> Vec<usize> {
+    let (mut modules, mut size) = (vec![0usize; 4096], 0);
+    // SAFETY: the list has that size, and a handle is a word.
+    unsafe {
+        K32EnumProcessModules(
+            GetCurrentProcess(),
+            modules.as_mut_ptr().cast(),
+            size_of_val(&modules[..]) as u32,
+            &mut size,
+        )
+    };
+    modules.truncate(size as usize / size_of::<usize>());
+    modules
+}
+
+/// The file of one of them, or nothing.
+pub fn module_path(module: usize) -> PathBuf {
+    let mut path = vec![0; registry::LONGEST];
+    // SAFETY: the buffer has that room, and an unknown handle only gives an error.
+    unsafe { GetModuleFileNameW(module as _, path.as_mut_ptr(), path.len() as u32) };
+    from_wide(&path).into()
 }
 
 /// The same methods as on Unix, except that they move the file's position.
@@ -117,6 +151,16 @@ pub fn create_private(path: &Path) -> Result<File> {
         LocalFree(rules.lpSecurityDescriptor);
         if handle == INVALID_HANDLE_VALUE { Err(error) } else { Ok(File::from_raw_handle(handle)) }
     }
+}
+
+/// Makes a folder, and those above it. They have the rights of their parent, so each file needs its own.
+pub fn create_private_folders(path: &Path) -> Result<()> {
+    std::fs::create_dir_all(path)
+}
+
+/// Whether it is a regular file. Who may put one into a folder is for that folder's rights to say here.
+pub fn is_own_file(file: &File, _: &Path) -> Result<bool> {
+    Ok(about(file)?.is_file)
 }
 
 /// A user's folders are private here, and an elevated process reads none.

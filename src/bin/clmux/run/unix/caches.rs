@@ -1,10 +1,8 @@
 //! Hides the caches in which programs keep their compiled kernels, so that they build from source.
 
-use super::parent;
 use anyhow::{Context, Result};
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::Command;
 use tempfile::TempDir;
 
 /// Their places within the user's cache. tinygrad keeps its downloads beside its database.
@@ -47,24 +45,14 @@ fn stand_in() -> Result<TempDir> {
     hide().context("cannot hide the cached kernels; --keep-caches does without that")
 }
 
-/// A folder to use as the user's cache, unless that has no binaries.
-pub fn without_binaries() -> Result<Option<TempDir>> {
-    let has_any = dirs::cache_dir().is_some_and(|real| KNOWN.iter().any(|name| real.join(name).exists()));
-    has_any.then(stand_in).transpose()
+/// Whether the user's cache has binaries that a program would load.
+pub fn has_cached_binaries() -> bool {
+    dirs::cache_dir().is_some_and(|real| KNOWN.iter().any(|name| real.join(name).exists()))
 }
 
-/// Has `program` neither load a cached binary nor leave one behind, which would keep the user's edit in force for good.
-///
-/// Returns `None` in the process that is to become `program`, and the run's status in the one that waits for it.
-pub fn keep_apart(program: &mut Command) -> Result<Option<ExitCode>> {
+/// Has `program` neither load a cached binary nor leave one behind. The folder has to outlive it.
+pub fn hide_caches(program: &mut Command) -> Result<Option<TempDir>> {
     let folder = stand_in()?;
     program.env("XDG_CACHE_HOME", folder.path());
-    // SAFETY: `clmux run` starts no thread, and keeps no file open for itself.
-    let Some(status) = unsafe { parent::stay_behind() }? else {
-        let _ = folder.keep();
-        return Ok(None);
-    };
-    drop(folder);
-    status.signal().inspect(|signal| parent::suffer(*signal));
-    Ok(Some(ExitCode::from(status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8)))
+    Ok(Some(folder))
 }

@@ -1,8 +1,8 @@
 //! One driver, by itself, under clmux.
 
-use super::Doctor;
 use super::findings::{Driver, Finding, Level};
-use crate::probe::{Depth, Device, Platform, Survey, Verdict};
+use super::{Doctor, kernels};
+use crate::probe::{Depth, Survey, Verdict};
 use crate::run::Variables;
 use crate::style::term;
 use anyhow::Result;
@@ -12,37 +12,10 @@ use std::os::unix::fs::MetadataExt;
 const SLOW_MICROSECONDS: u64 = 1_000_000;
 
 impl Doctor<'_> {
-    fn kernel(
-        &self,
-        verdict: &Verdict,
-        platform: &Platform,
-        device: &Device,
-        printed: &str,
-    ) -> Option<Finding> {
-        let name = format!("\"{}\" on \"{}\"", device.name, platform.name);
-        Some(match &device.kernel {
-            Some(Ok(())) => Finding::ok("kernel", format!("{name} runs a kernel correctly")),
-            Some(Err((cause, log))) => {
-                Finding::problem("kernel", format!("{name} fails a test kernel: {cause}"))
-                    .with_details(if log.trim().is_empty() { printed } else { log })
-                    .fixed_by(self.switch_off(verdict))
-            }
-            None if device.can_build => return None,
-            None => Finding::remark(
-                "not-tested",
-                format!("{name} is unavailable or has no compiler, so no kernel was tried"),
-            ),
-        })
-    }
-
     /// Whether it works, and why not.
     fn outcome(&self, verdict: &Verdict, survey: &Survey) -> Result<Vec<Finding>> {
         let printed = survey.printed_by_drivers();
-        let devices =
-            survey.platforms.iter().flat_map(|it| it.devices.iter().map(move |device| (it, device)));
-        let mut findings: Vec<_> = devices
-            .filter_map(|(platform, device)| self.kernel(verdict, platform, device, &printed))
-            .collect();
+        let mut findings = kernels::outcomes(survey, &self.switch_off(verdict));
         if survey.death.is_none() && !matches!(&*verdict.outcome, "loaded" | "no-platform") {
             let finding = self.why_not_loaded(verdict)?;
             return Ok(vec![if finding.details.is_none() {
@@ -58,10 +31,7 @@ impl Doctor<'_> {
             return Ok(vec![finding.with_details(&printed)]);
         }
         if let Some(death) = &survey.death {
-            let message = format!("the driver {}, which stops the whole program", death.text);
-            findings.push(
-                Finding::death(death, message).with_details(&printed).fixed_by(self.switch_off(verdict)),
-            );
+            findings.push(kernels::death(death, &printed).fixed_by(self.switch_off(verdict)));
         } else if findings.is_empty() {
             findings.push(self.without_device(verdict, &printed)?);
         }

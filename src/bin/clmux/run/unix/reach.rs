@@ -1,10 +1,9 @@
 //! Puts a child under clmux, however it finds its loader. `crates/audit` does the work.
 
-use super::Variables;
-use crate::{carried, files};
+use crate::run::Variables;
+use crate::{carried, system};
 use anyhow::Result;
 use clmux_audit::protocol::{MODULE, is_loader_name};
-use object::Object;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -53,23 +52,20 @@ pub fn locate(program: &OsStr) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(is_runnable)
 }
 
-/// Whether a program calls a loader, and is one for which the dynamic linker ignores `LD_AUDIT`.
-pub fn is_out_of_reach(program: &OsStr) -> bool {
+/// Why a program that calls a loader cannot be given clmux: the dynamic linker ignores `LD_AUDIT` for it.
+pub fn obstacle(program: &OsStr) -> Option<&'static str> {
     let examine = || {
         let path = locate(program)?;
         let about = path.metadata().ok()?;
         // SAFETY: neither call has preconditions.
         let (group, has_no_new_rights) =
             unsafe { (libc::getgid(), libc::prctl(libc::PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1) };
-        let changes_id = (about.mode() & libc::S_ISUID != 0 && about.uid() != files::user_id())
+        let changes_id = (about.mode() & libc::S_ISUID != 0 && about.uid() != system::user_id())
             || (about.mode() & libc::S_ISGID != 0 && about.gid() != group);
-        if !changes_id || has_no_new_rights || carried::is_mounted(&path, libc::ST_NOSUID) {
+        if !changes_id || has_no_new_rights || system::is_mounted(&path, libc::ST_NOSUID) {
             return None;
         }
-        let bytes = std::fs::read(path).ok()?;
-        let file = object::File::parse(&*bytes).ok()?;
-        let imports = file.imports().ok()?;
-        Some(imports.flatten().any(|import| is_loader_name(import.library())))
+        crate::binary::needs(&path).iter().any(|library| is_loader_name(library)).then_some(())
     };
-    examine() == Some(true)
+    examine().map(|()| "is set-id")
 }

@@ -1,25 +1,14 @@
 //! Runs a program as far as its first OpenCL call, to learn how it would find its drivers. No driver is loaded.
 
-use super::{Variables, mailbox, reach};
+use super::reach;
+use crate::run::{FirstCall, Variables, mailbox};
 use anyhow::{Context, Result, bail, ensure};
 use clmux_audit::protocol::{FAILURES, FIRST_CALL};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-
-pub struct FirstCall {
-    /// The `libOpenCL` that the program gets without clmux, if there is one. It may be a driver.
-    pub loader: Option<PathBuf>,
-    pub folder: PathBuf,
-    /// Where a bare name in a manifest is looked for before the system's folders. It includes the `RPATH`s that the
-    /// loader inherits, which another process can only match with `LD_LIBRARY_PATH`.
-    pub library_path: Vec<PathBuf>,
-    /// The whole environment at that call, less what this command has added.
-    pub variables: Vec<(OsString, OsString)>,
-}
 
 /// `None` until all of it has been written.
 fn parse(bytes: &[u8]) -> Option<FirstCall> {
@@ -45,7 +34,7 @@ fn parse(bytes: &[u8]) -> Option<FirstCall> {
 pub fn first_call(command: &[OsString], variables: &Variables, limit: Duration) -> Result<FirstCall> {
     let (program, arguments) = command.split_first().context("no program is named")?;
     let name = program.display();
-    ensure!(!reach::is_out_of_reach(program), "{name} is set-id, so it cannot be watched");
+    ensure!(reach::obstacle(program).is_none(), "{name} is set-id, so it cannot be watched");
     let (answer, bypasses) = (mailbox()?, mailbox()?);
     let mut command = Command::new(program);
     command

@@ -26,7 +26,7 @@ pub fn absolute(path: &Path) -> PathBuf {
 pub fn sudo_for(path: &Path) -> &'static str {
     let may_write =
         absolute(path).ancestors().find(|path| path.exists()).is_some_and(|path| may(path, libc::W_OK));
-    if may_write || files::user_id() == 0 { "" } else { "sudo " }
+    if may_write || crate::system::user_id() == 0 { "" } else { "sudo " }
 }
 
 /// The first folder on the way to `path` that cannot be entered, or else the file if it cannot be read.
@@ -62,7 +62,7 @@ pub fn unreadable(what: &str, path: &Path) -> Option<Finding> {
     if mode == "a+x" {
         message += &format!(", because you may not enter {}", blocked.display());
     }
-    let is_own = blocked.metadata().is_ok_and(|about| about.uid() == files::user_id());
+    let is_own = blocked.metadata().is_ok_and(|about| about.uid() == crate::system::user_id());
     let sudo = if is_own { "" } else { "sudo " };
     Some(Finding::problem("unreadable", message).fixed_by(format!("{sudo}chmod {mode} {}", quoted(blocked))))
 }
