@@ -121,7 +121,7 @@ fn every_view_has_the_calls_of_all_threads_and_processes() {
     let timed = machine.with("CLMUX_TRACE", "calls,summary").with("CLMUX_TRACE_DEVICE", "1");
     let text = timed.wine(&["compute.exe"]).ok().stderr;
     assert_has(&text, " b clEnqueueNDRangeKernel(");
-    assert_has(text.split_once("summary").unwrap().1, "square");
+    assert_has(text.split_once("calls of process").unwrap().1, "square");
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn a_crash_leaves_the_call_in_flight_and_the_summary() {
     let outcome = traced.wine(&["compute.exe"]);
     assert_eq!(outcome.status, machine.wine(&["compute.exe"]).status);
     assert_has(&outcome.stderr, "clBuildProgram(program=program#1");
-    assert_has(&outcome.stderr, "summary");
+    assert_has(&outcome.stderr, "calls of process");
     traced.with("CLMUX_TRACE_FILE", "trace").with("CLMUX_RECORD", "recording").wine(&["compute.exe"]);
     assert_has(&machine.read("trace"), "clBuildProgram(program=program#1");
     assert_has(&machine.shell("clmux show recording").ok().stdout, "clBuildProgram(program=program#1");

@@ -9,7 +9,7 @@ use core::ffi::{c_char, c_int, c_long};
 macro_rules! calls {
     ($($name:ident($($param:ident: $type:ty),*) -> $result:ty = $x86_64:literal, $aarch64:literal $($at:ident)?;)*) => {
         #[cfg(not(all(module, target_pointer_width = "64", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-        #[cfg_attr(unix, link(name = "c"))]
+        #[link(name = "c")]
         unsafe extern "C" {
             $(pub fn $name($($param: $type),*) -> $result;)*
         }

@@ -64,7 +64,7 @@ pub fn user_vendors() -> Option<PathBuf> {
     if settings::is_privileged() {
         return None;
     }
-    Some(dirs::config_dir()?.join("OpenCL/vendors")).filter(|folder| folder.is_absolute())
+    Some(dirs::config_dir()?.join("OpenCL").join("vendors")).filter(|folder| folder.is_absolute())
 }
 
 /// The same as `foreign_owner` for the per-user folder or a prefix's, and the two above it: whoever owns one of them

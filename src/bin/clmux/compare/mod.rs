@@ -12,7 +12,7 @@ use crate::replay::side::Side;
 use crate::replay::stage::{Limits, Stage, private_folder};
 use crate::replay::{self, counted};
 use crate::text::{list, shown};
-use crate::{files, output, probe, style};
+use crate::{files, output, style};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use inquiry::Inquiry;
@@ -55,7 +55,7 @@ fn record(command: &[OsString], reference: &Side, file: &Path) -> Result<()> {
     // The result is all that goes to stdout.
     let status = recorder.stdout(std::io::stderr()).status().context("cannot start the program")?;
     if !status.success() {
-        output::note(format_args!("{} {}", shown(&command[0]), probe::ending(status)));
+        output::note(format_args!("{} {}", shown(&command[0]), crate::system::ending(status)));
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::slot::Entry;
 use crate::text::shown;
-use crate::{files, output, style};
+use crate::{output, style};
 use anyhow::Result;
 use clmux_config::discovery::{self, Candidate, Origin, Source};
 use clmux_config::verdict::Skip;

@@ -7,7 +7,7 @@ mod vet;
 
 use crate::probe::Limit;
 use crate::text::shown;
-use crate::{files, folders, manifest, output, settings, style};
+use crate::{folders, manifest, output, settings, style};
 use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
 use slot::{Entry, Slot};

@@ -67,6 +67,7 @@ impl Verdict {
     }
 
     /// Whether it is the library that the program opens as its `libOpenCL`.
+    #[cfg(unix)]
     pub fn is_programs_own(&self) -> bool {
         self.manifest.is_none() && self.variable.is_none() && self.registered.is_none()
     }

@@ -102,6 +102,7 @@ impl Prober {
         })
     }
 
+    #[cfg(unix)]
     pub fn scratch_folder(&self) -> Result<tempfile::TempDir> {
         tempfile::tempdir_in(&self.folder).context("cannot make a scratch folder")
     }

@@ -3,7 +3,6 @@
 use super::{Device, Event, Platform, Report};
 use crate::system::{ending, signal_name};
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -72,7 +71,8 @@ impl Survey {
     }
 
     /// Whether this library was in the process once the drivers had loaded.
-    pub fn has_loaded(&self, library: &Path) -> bool {
+    #[cfg(unix)]
+    pub fn has_loaded(&self, library: &std::path::Path) -> bool {
         library.canonicalize().is_ok_and(|real| self.files.contains(&*real.to_string_lossy()))
     }
 

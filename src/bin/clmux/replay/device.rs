@@ -6,7 +6,6 @@ use crate::{carried, probe};
 use anyhow::{Context, Result};
 use std::cell::OnceCell;
 use std::fmt;
-use std::path::Path;
 
 /// A call that the driver has turned down. Unlike any other error, it is a result of the replay.
 #[derive(Debug)]

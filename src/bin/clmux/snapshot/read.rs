@@ -114,7 +114,8 @@ fn platform(value: Json) -> Result<Platform> {
 /// The platforms of a snapshot, with every answer checked.
 pub fn platforms(bytes: &[u8]) -> Result<Vec<Platform<'_>>> {
     ensure!(bytes.len() as u64 <= MAX_SIZE, "it is larger than {} MiB", MAX_SIZE >> 20);
-    let text = crate::manifest::without_bom(bytes).map_err(|problem| anyhow::anyhow!("{problem}"))?;
+    let text = clmux_config::discovery::manifest::without_bom(bytes)
+        .map_err(|problem| anyhow::anyhow!("{problem}"))?;
     let snapshot = Json::parse(text).context("it is not valid JSON")?;
     let format = snapshot.get("format")?.unwrap_or(Json::NULL);
     ensure!(

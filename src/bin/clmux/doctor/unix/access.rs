@@ -1,7 +1,6 @@
 //! What this user may do with a path, and which part of it stands in the way.
 
 use super::findings::Finding;
-use crate::files;
 use crate::style::quoted;
 use std::ffi::{CString, c_int};
 use std::os::unix::fs::MetadataExt;

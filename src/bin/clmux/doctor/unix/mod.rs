@@ -19,7 +19,7 @@ mod unseen;
 
 use super::{findings, in_parallel, kernels, no_device, progress};
 use crate::pattern::{self, Selection};
-use crate::probe::{Depth, Prober, Report, Survey, Through, Verdict};
+use crate::probe::{Depth, Prober, Report, Through, Verdict};
 use crate::run::Variables;
 use crate::settings;
 use anyhow::Result;

@@ -2,7 +2,7 @@
 
 use crate::folders;
 use crate::known::Known;
-use crate::{files, libraries};
+use crate::libraries;
 use std::collections::{HashSet, VecDeque};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
