@@ -1,15 +1,12 @@
-//! `clmux.exe` under Wine, whose system folder has a copy of `OpenCL.dll` as the installed loader.
+//! `clmux.exe` under Wine, whose `PATH` has a copy of `OpenCL.dll` as the installed loader.
 
 use crate::support::*;
 
 #[test]
 #[ignore = "needs Wine"]
-fn run_puts_its_own_loader_before_the_systems() {
+fn run_puts_its_own_loader_before_the_installed_one() {
     let machine = Machine::new().with_dll("a", Mock::new());
-    assert_has(
-        &machine.wine(&["windows.exe", "loader"]).stdout.to_lowercase(),
-        r"c:\windows\system32\opencl.dll",
-    );
+    assert_has(&machine.wine(&["windows.exe", "loader"]).stdout.to_lowercase(), r"\installed\opencl.dll");
     let outcome = machine.wine(&["clmux", "run", "--trace", "--", "windows.exe", "loader"]);
     assert_eq!(outcome.status.code(), Some(7));
     assert_has(&outcome.stdout, r"\AppData\Local\clmux\");
@@ -106,7 +103,8 @@ fn a_recording_is_shown_replayed_compared_and_extracted() {
     let calls = machine.wine(&["clmux", "show", "run"]).ok().stdout;
     assert_has(&calls, "clEnqueueNDRangeKernel(");
     assert_eq!(machine.shell("clmux show run").ok().stdout, calls);
-    machine.wine(&["clmux", "replay", "run"]).ok();
+    // The mock computes nothing, so the read keeps a number that only the program had put there.
+    assert_has(&machine.wine(&["clmux", "replay", "run"]).stdout, "first at 7: 0xffffffff recorded");
     let machine = machine.with_dll("b", Mock::new().line("on clEnqueueNDRangeKernel crash"));
     let outcome = machine.wine(&["clmux", "compare", "--on", "a", "--on", "b", "run"]);
     assert_eq!(outcome.status.code(), Some(1), "{outcome:?}");

@@ -7,8 +7,12 @@ use object::Object;
 #[ignore = "needs Wine"]
 fn the_exports_are_those_of_linux_and_direct3d() {
     let bytes = std::fs::read(built_for_windows("OpenCL.dll")).unwrap();
-    let exports = object::File::parse(&*bytes).unwrap().exports().unwrap().flatten();
-    let mut names: Vec<_> = exports.map(|export| export.name().as_str().unwrap().to_string()).collect();
+    let file = object::File::parse(&*bytes).unwrap();
+    let name = |export: object::Export| match export.name() {
+        object::NameOrOrdinal::Name(name) => String::from_utf8_lossy(name).into_owned(),
+        object::NameOrOrdinal::Ordinal(number) => number.to_string(),
+    };
+    let mut names: Vec<_> = file.exports().unwrap().flatten().map(name).collect();
     let is_direct3d = |name: &&str| name.contains("D3D") || name.contains("DX9");
     let mut wanted: Vec<_> = Function::exported().map(Function::name).collect();
     wanted.extend(Function::ALL.iter().map(|function| function.name()).filter(is_direct3d));

@@ -53,6 +53,9 @@ impl Machine {
         // The server and its services would inherit a pipe, and keep it open.
         let [stdout, stderr] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
         let mut command = self.plain_command("timeout");
+        let others = self.variables.get("WINEPATH").cloned().unwrap_or_default();
+        command
+            .env("WINEPATH", format!("Z:{};{}", built_for_windows("installed").display(), others.display()));
         command.args(["120", "wine"]).args(words.iter().map(locate));
         let status =
             command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).status().unwrap();

@@ -187,8 +187,11 @@ fn integrity() -> Option<u32> {
 /// Wine gives every process a high level, and has no such border.
 pub fn is_elevated() -> bool {
     const MEDIUM: u32 = 0x2000;
+    !is_wine() && integrity().is_none_or(|level| level > MEDIUM)
+}
+
+pub fn is_wine() -> bool {
     // SAFETY: both names end in a NUL, and that library is in every process.
-    let is_wine =
-        unsafe { GetProcAddress(GetModuleHandleW(w!("ntdll.dll")), c"wine_get_version".as_ptr().cast()) };
-    is_wine.is_none() && integrity().is_none_or(|level| level > MEDIUM)
+    unsafe { GetProcAddress(GetModuleHandleW(w!("ntdll.dll")), c"wine_get_version".as_ptr().cast()) }
+        .is_some()
 }

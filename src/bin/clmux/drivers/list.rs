@@ -21,7 +21,7 @@ struct Row {
 fn row(candidate: Candidate) -> Row {
     let (source, switched_off) = match &candidate.source {
         Source::Manifest(path) => (shown(path).to_string(), Entry::read(path).into_library()),
-        Source::Variable(variable) => (variable.to_string(), None),
+        Source::Variable(place) | Source::Registered(place) => (place.to_string(), None),
         Source::Program => ("the program".into(), None),
     };
     let (state, reason) = match &candidate.skip {

@@ -1,6 +1,7 @@
 //! Starts a program under clmux on Windows.
 //!
 //! A process inherits its parent's extra folder for libraries, which is searched just after the program's own.
+//! Wine does not pass it on, and leaves only `PATH`.
 
 use super::{FirstCall, Variables};
 use crate::{binary, carried, settings, system};
@@ -68,6 +69,8 @@ pub fn obstacle(program: &OsStr) -> Option<&'static str> {
         .is_some_and(|loader| std::fs::read(loader).is_ok_and(|bytes| bytes != carried::LIBRARY))
     {
         Some("has another OpenCL.dll in its own folder")
+    } else if clmux_os::is_wine() && system::system_folder().join(carried::SONAME).exists() && is_client() {
+        Some("runs under Wine, where the OpenCL.dll in the system's folder comes first")
     } else {
         (binary::architecture(&path) != binary::own_architecture() && is_client())
             .then_some("is built for another word size or processor")

@@ -65,7 +65,7 @@ pub fn quoted(word: impl AsRef<OsStr>) -> String {
 }
 
 /// `System32`.
-fn system_folder() -> PathBuf {
+pub fn system_folder() -> PathBuf {
     let mut name = [0; 1024];
     // SAFETY: the buffer has that room.
     let length = unsafe { GetSystemDirectoryW(name.as_mut_ptr(), name.len() as u32) };
