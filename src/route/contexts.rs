@@ -173,11 +173,13 @@ pub unsafe extern "system-unwind" fn clCreateContextFromType(
 ) -> usize {
     // SAFETY: the program's promise about its properties and `errcode_ret`.
     unsafe {
-        let context = with_platform(properties, |platform, properties| {
+        let context = with_platform(properties, |platform, list| {
             let target = target_of(Function::clCreateContextFromType, platform)?;
-            attempt(errcode, |status| {
-                entries::clCreateContextFromType::call(target, properties, device_type, notify, data, status)
-            })
+            let create = |status| {
+                entries::clCreateContextFromType::call(target, list, device_type, notify, data, status)
+            };
+            // The status is needed only to decide on a second try, which a named platform never gets.
+            if named_platform(properties)?.is_some() { Ok(create(errcode)) } else { attempt(errcode, create) }
         });
         created(context, errcode)
     }

@@ -134,7 +134,8 @@ fn the_library_is_a_hardened_guest() {
 }
 
 #[test]
-fn the_library_is_under_three_megabytes() {
+#[ignore = "needs the release build in CLMUX_TEST_LIBRARY"]
+fn the_released_library_is_under_three_megabytes() {
     let bytes = std::fs::read(library()).unwrap();
     let file = ElfFile::<Header>::parse(&*bytes).unwrap();
     let endian = file.endian();

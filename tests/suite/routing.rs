@@ -335,3 +335,15 @@ fn the_fast_path_makes_no_system_call() {
     });
     outcome.ok();
 }
+
+#[test]
+fn a_missing_errcode_stays_missing_for_a_named_platform() {
+    let outcome = Machine::of(&["a"]).run(|| {
+        let (properties, spy) = ([CL_CONTEXT_PLATFORM as usize, platforms()[0], 0], Spy::on("a").unwrap());
+        spy.echo(0x1000);
+        let args = [properties.as_ptr() as u64, CL_DEVICE_TYPE_CPU, 0, 0, 0];
+        invoke(Function::clCreateContextFromType, &args);
+        assert_eq!(spy.arguments(args.len()), args);
+    });
+    outcome.ok();
+}
