@@ -28,10 +28,11 @@ impl Failures {
     /// Once the program has ended.
     pub fn first(self) -> Option<String> {
         let mut bytes = Vec::new();
-        let failures = match std::fs::File::open(&self.0).and_then(|file| file.take(64 << 10).read_to_end(&mut bytes)) {
-            Ok(_) => String::from_utf8_lossy(&bytes).into_owned(),
-            Err(error) => format!("what its processes have reported cannot be read: {error}\n"),
-        };
+        let failures =
+            match std::fs::File::open(&self.0).and_then(|file| file.take(64 << 10).read_to_end(&mut bytes)) {
+                Ok(_) => String::from_utf8_lossy(&bytes).into_owned(),
+                Err(error) => format!("what its processes have reported cannot be read: {error}\n"),
+            };
         // This run may itself be part of a strict one.
         std::env::var_os(FAILURES).inspect(|outer| append(outer, &failures));
         failures.lines().next().map(String::from)
