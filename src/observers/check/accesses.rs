@@ -1,6 +1,6 @@
 //! Which bytes of which memory a command reads and writes.
 
-use crate::api::{Arguments, Function, Kind, Object, Param, constants::*};
+use crate::api::{Arguments, Function, Kind, Object, Param, Type, constants::*};
 use crate::observe::Call;
 use crate::observe::host::Rows;
 use crate::observe::model::memory::{self, Allocation, Effect};
@@ -118,7 +118,10 @@ pub fn of(call: &Call) -> Vec<Access> {
 
 fn of_launch(call: &Call) -> Option<Vec<Access>> {
     // Since OpenCL 2.1 a launch may be empty.
-    let is_empty = call.list(Param::global_work_size).is_some_and(|sizes| sizes.contains(&0));
+    let is_empty = call.get(Param::global_work_size) == Some(0)
+        || call
+            .behind(Param::global_work_size)
+            .is_some_and(|sizes| Type::Size.values(sizes).any(|size| size == 0));
     let kernel = call.known(Param::kernel).filter(|_| !is_empty)?;
     let parameters = kernel.parameters.or_else(|| {
         signature::parameters(call, call.revive(kernel)?)?;

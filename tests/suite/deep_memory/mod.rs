@@ -324,6 +324,19 @@ fn new_memory_is_nan_and_reading_it_is_reported() {
 
 #[test]
 #[ignore = "needs real drivers"]
+fn what_a_kernel_puts_into_a_read_only_buffer_counts_as_written() {
+    let outcome = deep(&pocl()).run(|| {
+        let bench = Bench::new();
+        let buffer = create!(clCreateBuffer(bench.session.context, CL_MEM_READ_ONLY, 4, 0)).unwrap();
+        bench.put(buffer, 0, 1);
+        assert_eq!(bench.read(buffer, 0, 1), [7]);
+    });
+    assert_has(&outcome.stderr, "which is read-only");
+    assert_lacks(&outcome.stderr, "clEnqueueReadBuffer");
+}
+
+#[test]
+#[ignore = "needs real drivers"]
 fn a_read_that_waits_for_a_later_write_is_no_finding() {
     let outcome = deep(&pocl()).run(|| {
         let bench = Bench::new();

@@ -81,7 +81,6 @@ fn exposed_by(call: &Call, access: &Access) -> Option<(Arc<Padded>, Writer)> {
 }
 
 /// What is to be scanned after a command.
-#[derive(Default)]
 pub struct Job {
     pub padded: Vec<Arc<Padded>>,
     pub targets: Vec<Target>,
@@ -101,7 +100,8 @@ impl PartialEq for Job {
 
 /// Before a command.
 pub fn prepare(call: &mut Call, accesses: &[Access]) -> Option<Job> {
-    let (mut job, mut stack, platform) = (Job::default(), None, call.platform()?);
+    let (mut stack, platform, most) = (None, call.platform()?, accesses.len());
+    let mut job = Job { padded: Vec::with_capacity(most), targets: Vec::with_capacity(most) };
     // Of several arguments with the same memory, one that can be written is named.
     for access in writes_first(accesses) {
         if job.targets.iter().all(|target| target.memory != access.memory)

@@ -26,6 +26,9 @@ const BATCH: usize = 4096;
 /// The program's waits lead to a look at the notes at most this often, in nanoseconds.
 const INTERVAL: u64 = 10_000_000;
 
+/// On a busy machine a look is slow. The pause after it is at least this many times as long.
+const PAUSE: u64 = 50;
+
 struct Batch {
     notes: Notes,
     /// By ticket.
@@ -187,12 +190,13 @@ pub fn look_around(call: &Call) {
 
 /// The program has waited for something.
 pub fn after_wait(call: &Call) {
-    static LAST: AtomicU64 = AtomicU64::new(0);
-    if call.thread.clock.now().saturating_sub(LAST.load(Relaxed)) >= INTERVAL && !call.thread.is_in_callback()
-    {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    let start = call.thread.clock.now();
+    if start >= NEXT.load(Relaxed) && !call.thread.is_in_callback() {
         let is_drained = call.function() == Function::clFinish || !is_out_of_order(call);
         collect(call.subject().filter(|_| is_drained).map(|subject| subject.id));
-        LAST.store(call.thread.clock.now(), Relaxed);
+        let end = call.thread.clock.now();
+        NEXT.store(end + INTERVAL.max(PAUSE * end.saturating_sub(start)), Relaxed);
     }
 }
 

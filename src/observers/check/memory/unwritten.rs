@@ -66,6 +66,10 @@ impl Written {
         // Neither has to read what it is given. A buffer is often mapped only to get pinned memory for transfers.
         let is_optional = is_kernel || is_map;
         self.is_in_doubt |= is_optional;
+        // Programs do write read-only buffers in kernels, and most drivers let them.
+        if access.mode != Mode::Read {
+            self.add(span.clone());
+        }
         let bytes = if is_blank {
             span
         } else {
