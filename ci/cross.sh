@@ -1,5 +1,7 @@
 # shellcheck shell=bash
-# Sourced after common.sh by the checks that build for another system. Nothing is optimised, to keep them quick.
+# Sourced by the checks that build for another system. Nothing is optimised, to keep them quick.
+# shellcheck source=ci/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 conda_tool cross-1.94 rust=1.94.0 rust-src=1.94.0 \
     rust-std-{aarch64-unknown-linux-gnu,aarch64-apple-darwin,x86_64-linux-android}=1.94.0
@@ -46,10 +48,12 @@ run_suite() {
         cross_cargo test "${selection[@]}" --config "target.$triple.runner='$1'" --test library -- "${skipped[@]}" "${@:2}"
 }
 
-# under_qemu PROCESSOR GNU_TRIPLE [ARGUMENT...]
+# under_qemu PROCESSOR GNU_TRIPLE [FILTER...]: with no filter, runs the tests that depend most on the processor.
 under_qemu() {
+    local filters=("${@:3}")
+    [ $# -gt 2 ] || filters=(abi:: routing:: layers:: extensions:: drivers:: fail:: check:: trace_records:: trace_signals:: a_crash_inside)
     # qemu cannot start a thread in the forked child of a threaded process, so the tests take turns.
-    run_suite "qemu-$1 -L /usr/$2" --test-threads=1 "${@:3}"
+    run_suite "qemu-$1 -L /usr/$2" --test-threads=1 "${filters[@]}"
 }
 
 # unpack_pocl ARCHITECTURE FOLDER: Debian's PoCL and all that it needs, through an apt that believes nothing is installed.
@@ -66,8 +70,10 @@ unpack_pocl() {
 }
 
 # on_pocl RUNNER...: runs a kernel on the PoCL that the runner finds, plainly and with all observers, and shows its recording here.
+# $CLMUX_TEST_COMMAND names a command for that, in place of a new debug build.
 on_pocl() {
-    cargo build --locked --quiet
+    local clmux=${CLMUX_TEST_COMMAND:-$target/debug/clmux}
+    [ -n "${CLMUX_TEST_COMMAND:-}" ] || cargo build --locked --quiet
     make_scratch
     mkdir "$scratch/include"
     ln -s /usr/include/CL "$scratch/include"
@@ -75,15 +81,18 @@ on_pocl() {
         "$compiler" -I "$scratch/include" "$program.c" -o "$scratch/${program##*/}" -L "$built" -lOpenCL -pthread
     done
     cd "$scratch" || exit
-    export OCL_ICD_VENDORS=libpocl.so.2 POCL_CACHE_DIR=$scratch/cache
-    [ "$("$@" ./triple 2>&1)" = 42 ] || fail "the kernel's result is wrong"
+    # PoCL runs a linker for each kernel.
+    COMPILER_PATH=/usr/${compiler%-gcc}/bin LIBRARY_PATH=$(dirname "$("$compiler" -print-libgcc-file-name)"):/usr/${compiler%-gcc}/lib
+    export COMPILER_PATH LIBRARY_PATH OCL_ICD_VENDORS=libpocl.so.2 POCL_CACHE_DIR=$scratch/cache
     local result
+    result=$("$@" ./triple 2>&1) || fail "the kernel failed: $result"
+    [ "$result" = 42 ] || fail "the result is wrong: $result"
     result=$(CLMUX_TRACE=calls,summary CLMUX_TRACE_FILE=trace CLMUX_TRACE_DEVICE=1 CLMUX_CHECK=deep,strict CLMUX_RECORD=recording \
         CLMUX_PROGRAMS=programs "$@" ./triple 2>&1) || fail "under the observers: $result"
     [ "$result" = 42 ] || fail "under the observers: $result"
     for wanted in ' pocl clEnqueueNDRangeKernel(' 'global_work_size=[1]' 'arg_value=buffer#1'; do
         expect "$wanted" cat trace
-        expect "$wanted" "$target/debug/clmux" show recording
+        expect "$wanted" "$clmux" show recording
     done
     expect CL_INVALID_CONTEXT env CLMUX_CHECK=1 CLMUX_TRACE=errors "$@" ./misuse
     expect 'OpenCL error -5' bash -c '! "$@"' - env CLMUX_FAIL=clEnqueueNDRangeKernel=CL_OUT_OF_RESOURCES "$@" ./triple

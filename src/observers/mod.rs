@@ -44,7 +44,7 @@ pub fn wanted() -> Vec<&'static dyn Stage> {
         stage(fail::Injector::new()),
         stage(is_deep.then(check::Ordering::default)),
         stage(programs::Programs::new()),
-        stage((is_recorded || trace.is_some()).then(|| timing::Timer::new(narrowed)).flatten()),
+        stage(timing::Timer::new(narrowed).filter(|_| is_recorded || trace.is_some())),
         stage(is_deep.then_some(check::Memory { names_suspects: !has_records })),
     ];
     all.into_iter().flatten().collect()

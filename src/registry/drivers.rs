@@ -7,7 +7,7 @@ use crate::driver::{Driver, Opener, Platform};
 use crate::log;
 use crate::pattern::{self, Selection};
 use crate::settings::{self, Setting};
-use crate::sys::library::Isolation;
+use crate::sys::library::{CAN_ISOLATE, Isolation};
 use crate::text::{self, shown};
 use crate::verdict::{Skip, Verdict};
 use itertools::Itertools;
@@ -31,6 +31,13 @@ fn report_unmatched<'a>(setting: &Setting, terms: impl Iterator<Item = &'a str>,
 
 fn isolations() -> Vec<(String, Isolation)> {
     let list = settings::CLMUX_ISOLATE.text().unwrap_or_default();
+    if !CAN_ISOLATE && !list.is_empty() {
+        log::say(format_args!(
+            "ignoring \"{}\" in CLMUX_ISOLATE, which needs glibc",
+            crate::text::shown(&list)
+        ));
+        return Vec::new();
+    }
     let parse = |item: &str| {
         let (glob, mode) = item.rsplit_once(':').unwrap_or((item, "namespace"));
         match mode.trim().to_ascii_lowercase().as_str() {

@@ -2,6 +2,9 @@
 
 pub use super::os::library::*;
 
+/// Only glibc can keep a library apart.
+pub const CAN_ISOLATE: bool = cfg!(glibc);
+
 /// How a library is kept apart from the rest of the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isolation {

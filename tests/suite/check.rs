@@ -41,13 +41,19 @@ fn an_object_of_another_platform_is_refused_before_the_driver_sees_it() {
                     create!(clCreateCommandQueueWithProperties(a.context, b.device, 0)),
                     Err(CL_INVALID_DEVICE)
                 );
-                let on_device = [CL_MEM_DEVICE_HANDLE_LIST_KHR as usize, b.device, 0, 0];
+                let on_device = [CL_MEM_DEVICE_HANDLE_LIST_KHR.into(), b.device as u64, 0, 0];
                 assert_eq!(
                     create!(clCreateBufferWithProperties(a.context, &on_device, 0, 8, 0)),
                     Err(CL_INVALID_DEVICE)
                 );
                 assert_eq!(
-                    create!(clCreateImage(a.context, 0, 0, &[0, 0, 0, 0, 0, 0, 0, 0, b.buffer], 0)),
+                    create!(clCreateImage(
+                        a.context,
+                        0,
+                        0,
+                        &image_description([0, 0, 0, 0, 0, 0, 0, 0, b.buffer])[..],
+                        0
+                    )),
                     Err(CL_INVALID_IMAGE_DESCRIPTOR)
                 );
                 let seen = [

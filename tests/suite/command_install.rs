@@ -64,7 +64,7 @@ fn another_loader_is_replaced_only_when_told_and_comes_back() {
     machine.shell(&format!("{INSTALL} --force; {INSTALL}")).ok();
     assert_eq!(
         machine.shell("cd 'my prefix/lib'; echo lib*").ok().stdout,
-        "libOpenCL.so libOpenCL.so.1 libOpenCL.so.1.3.1\n"
+        "libOpenCL.a libOpenCL.so libOpenCL.so.1 libOpenCL.so.1.3.1\n"
     );
     machine.shell(&format!("{INSTALL} --uninstall")).ok();
     assert_eq!(listing(&machine, "my prefix"), before);

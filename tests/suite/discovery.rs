@@ -152,7 +152,7 @@ fn whatever_else_is_called_icd_is_skipped_with_its_reason() {
     symlink("gone", machine.path("system/dangling.icd")).unwrap();
     machine.write("system/missing.icd", "libnowhere.so\n");
     let mut narrow = std::fs::read(env!("CLMUX_MOCK")).unwrap();
-    narrow[4] = 1;
+    narrow[4] = if WORD == 8 { 1 } else { 2 };
     machine.manifest("system/narrow.icd", &machine.write("lib/narrow.so", narrow));
     machine.manifest("system/self.icd", &library());
     machine.manifest("system/copy.icd", &machine.write("lib/copy.so", std::fs::read(library()).unwrap()));
@@ -170,7 +170,7 @@ fn whatever_else_is_called_icd_is_skipped_with_its_reason() {
         ("huge", "larger than 64 KiB"),
         ("dangling", "No such file"),
         ("missing", "libnowhere.so: cannot open shared object file"),
-        ("narrow", "ELFCLASS32"),
+        ("narrow", if WORD == 8 { "ELFCLASS32" } else { "ELFCLASS64" }),
         ("self", "an OpenCL loader"),
         ("copy", "an OpenCL loader"),
         ("plain", "has no clGetExtensionFunctionAddress"),

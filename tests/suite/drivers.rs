@@ -178,7 +178,7 @@ fn an_object_with_no_table_is_invalid() {
     Machine::of(&["a"])
         .run(|| {
             must!(clFinish(Session::first().queue));
-            for table in [0usize, 1, 0xdead_0000_beef, usize::MAX] {
+            for table in [0usize, 1, 0xdead_0000_beef_u64 as usize, usize::MAX] {
                 let object = &[table, 0];
                 assert_eq!(status!(clFinish(object)), CL_INVALID_COMMAND_QUEUE);
                 assert_eq!(status!(clWaitForEvents(1, &object)), CL_INVALID_EVENT);

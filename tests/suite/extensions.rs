@@ -77,8 +77,12 @@ fn the_loader_names_itself_even_with_no_driver() {
         .run(|| {
             let address = call!(clGetExtensionFunctionAddress(c"clGetICDLoaderInfoOCLICD"));
             // SAFETY: the specification gives the function this signature.
-            let ask =
-                unsafe { std::mem::transmute::<usize, extern "C" fn(u32, u64, u64, u64) -> usize>(address) };
+            let ask = unsafe {
+                std::mem::transmute::<usize, extern "C" fn(u32, usize, usize, usize) -> usize>(address)
+            };
+            let ask = |name, size: u64, value: u64, ret: u64| {
+                ask(name, size as usize, value as usize, ret as usize)
+            };
             let answer = |name| {
                 api::query::string(|[size, value, ret]| ask(name, size, value, ret))
                     .map(|text| String::from_utf8(text).unwrap())

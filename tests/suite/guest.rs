@@ -177,7 +177,7 @@ fn a_bad_value_gets_one_line_and_the_program_runs_on() {
     let machine = Machine::of(&["a"]);
     let cases = [
         ("CLMUX_LOG", "info or debug"),
-        ("CLMUX_ISOLATE", ":deep"),
+        ("CLMUX_ISOLATE", if cfg!(target_env = "musl") { "glibc" } else { ":deep" }),
         ("CLMUX_TRACE", "timeline"),
         ("CLMUX_TRACE_DEVICE", "0 or 1"),
         ("CLMUX_CHECK", "strict"),

@@ -19,7 +19,6 @@ mod guest;
 mod layers;
 mod routing;
 mod selection;
-mod trace_files;
 mod trace_records;
 mod trace_signals;
 mod trace_survival;

@@ -47,7 +47,7 @@ fn every_argument_arrives(machine: &Machine, names: &[&str]) {
                         args[0] = 3;
                     }
                     assert_eq!(invoke(function, &args), base(driver) + function.slot(), "{function:?}");
-                    assert_eq!(spies[driver].arguments(count), args, "{function:?}");
+                    assert_eq!(spies[driver].arguments(count), as_passed(function, &args), "{function:?}");
                 }
             }
         })
@@ -98,7 +98,7 @@ fn a_traced_call_keeps_every_word_of_its_arguments() {
                     assert_eq!(invoke(function, &args), 0x1000 + function.slot(), "{function:?}");
                     assert_eq!(
                         (spy.arguments(args.len()), spy.count(function)),
-                        (args, before + 1),
+                        (as_passed(function, &args), before + 1),
                         "{function:?}"
                     );
                 }

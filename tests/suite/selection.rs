@@ -104,6 +104,14 @@ fn a_selection_that_matches_nothing_says_so_once_and_falls_back_to_nothing() {
 }
 
 #[test]
+#[cfg(target_env = "musl")]
+fn isolation_is_refused_with_a_message() {
+    let (names, stderr) = Machine::of(&["a", "b"]).with("CLMUX_ISOLATE", "b").look();
+    assert_eq!(names, ["a", "b"]);
+    assert_eq!(stderr, "clmux: ignoring \"b\" in CLMUX_ISOLATE, which needs glibc\n");
+}
+
+#[test]
 fn an_isolated_driver_works_and_is_apart() {
     let machine = Machine::of(&["a", "b"]);
     for (setting, is_in_our_namespace) in [("b", false), ("B:Namespace", false), ("b:deep", true)] {

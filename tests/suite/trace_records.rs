@@ -108,8 +108,10 @@ fn inputs_are_decoded_by_their_types() {
         create!(clCreateCommandQueueWithProperties(session.context, session.device, &properties)).unwrap();
         let by_counts = [CL_DEVICE_PARTITION_BY_COUNTS as usize, 3, 1, 0, 0];
         must!(clCreateSubDevices(session.device, &by_counts, 0, 0, &mut 0u32));
-        let description = [CL_MEM_OBJECT_IMAGE1D_BUFFER as usize, 16, 0, 0, 0, 0, 0, 0, session.buffer];
-        let image = create!(clCreateImage(session.context, 0, &[CL_RGBA, 0x9999], &description, 0)).unwrap();
+        let description =
+            image_description([CL_MEM_OBJECT_IMAGE1D_BUFFER as usize, 16, 0, 0, 0, 0, 0, 0, session.buffer]);
+        let image =
+            create!(clCreateImage(session.context, 0, &[CL_RGBA, 0x9999], &description[..], 0)).unwrap();
         let event = create!(clCreateUserEvent(session.context)).unwrap();
         must!(clEnqueueFillImage(
             session.queue,
@@ -203,7 +205,7 @@ fn nothing_is_read_that_the_contract_does_not_cover() {
         [&records[1]["args"]["global_work_size"], &records[1]["args"]["event"], &records[2]["args"]["ptr"]],
         ["0x10000", "unset", "0x10000"]
     );
-    assert_eq!(records[3]["args"]["arg_value"], "0x0000000000010000");
+    assert_eq!(records[3]["args"]["arg_value"], format!("0x{:01$x}", 0x10000, 2 * WORD));
 }
 
 #[test]
@@ -428,9 +430,11 @@ fn an_invalid_binarys_status_and_a_mip_level_are_shown() {
             ))
             .unwrap_err();
             for levels in [0, 3] {
-                let description = [CL_MEM_OBJECT_IMAGE3D as usize, 8, 8, 8, 0, 0, 0, levels, 0];
-                let image = create!(clCreateImage(session.context, 0, &[CL_RGBA, CL_FLOAT], &description, 0))
-                    .unwrap();
+                let description =
+                    image_description([CL_MEM_OBJECT_IMAGE3D as usize, 8, 8, 8, 0, 0, 0, levels, 0]);
+                let image =
+                    create!(clCreateImage(session.context, 0, &[CL_RGBA, CL_FLOAT], &description[..], 0))
+                        .unwrap();
                 must!(clEnqueueFillImage(session.queue, image, 0, &[1usize, 1, 1, 2], &[1usize; 3], 0, 0, 0));
             }
         });

@@ -146,6 +146,18 @@ pub fn naming(platform: usize) -> [usize; 3] {
     [CL_CONTEXT_PLATFORM as usize, platform, 0]
 }
 
+/// A `cl_image_desc`. The eighth word has its two counts, which are a word each on a 32-bit system.
+pub fn image_description(words: [usize; 9]) -> Vec<usize> {
+    [&words[..8], &[0][..usize::from(WORD == 4)], &words[8..]].concat()
+}
+
+/// The arguments as they reach the function, whose words may be narrower.
+pub fn as_passed(function: Function, args: &[u64]) -> Vec<u64> {
+    let is_wide = |param: &api::Parameter| matches!(param.kind, Kind::Value(value) if value.size() == 8);
+    let narrow = |(param, arg): (_, &u64)| if is_wide(param) { *arg } else { *arg as usize as u64 };
+    function.row().params.iter().zip(args).map(narrow).collect()
+}
+
 /// One object of each common type, on a platform's first device.
 #[derive(Clone, Copy)]
 pub struct Session {
@@ -254,7 +266,7 @@ impl Spy {
     }
 
     pub fn count(&self, function: Function) -> u64 {
-        self.ask("clmux_mock_count", function as usize)
+        (self.ask("clmux_mock_count", function as usize) as usize) as u64
     }
 
     pub fn arguments(&self, count: usize) -> Vec<u64> {

@@ -21,19 +21,21 @@ impl Call<'_> {
         self.get(param).unwrap_or(0) as usize
     }
 
-    /// The words of the property list, with its closing zero.
-    fn properties(&self) -> Vec<usize> {
-        let is_list = |at: &usize| {
-            matches!(self.function.row().params[*at].kind, Kind::Properties(_)) && self.args[*at] != 0
-        };
-        let Some(at) = (0..self.args.len()).find(is_list) else { return Vec::new() };
+    /// The type of the property list's words, and the list with its closing zero.
+    fn properties(&self) -> Option<(api::Type, &[u8])> {
+        let (word, address) =
+            self.function.row().params.iter().zip(self.args).find_map(|(param, address)| {
+                let Kind::Properties(word) = param.kind else { return None };
+                (*address != 0).then_some((word, *address as *const u8))
+            })?;
         // SAFETY: the program's promise that the list ends in a zero key.
-        let word = |index| unsafe { (self.args[at] as *const usize).add(index).read() };
-        (0..=(0..).step_by(2).find(|index| word(*index) == 0).unwrap_or(0)).map(word).collect()
+        let first = |count: usize| unsafe { std::slice::from_raw_parts(address, count * word.size()) };
+        Some((word, (1..).step_by(2).map(first).find(|list| word.values(list).last() == Some(0))?))
     }
 
     fn property(&self, key: u32) -> Option<usize> {
-        self.properties().chunks_exact(2).find(|pair| pair[0] == key as usize).map(|pair| pair[1])
+        let words: Vec<u64> = self.properties().map(|(word, list)| word.values(list).collect())?;
+        words.chunks_exact(2).find(|pair| pair[0] == u64::from(key)).map(|pair| pair[1] as usize)
     }
 
     /// The object that the call is about: the first handle among its arguments, or else its platform.
@@ -93,7 +95,7 @@ impl Call<'_> {
                 vec![
                     (CL_CONTEXT_NUM_DEVICES, (devices.len() as u32).to_ne_bytes().into()),
                     (CL_CONTEXT_DEVICES, words(devices)),
-                    (CL_CONTEXT_PROPERTIES, words(self.properties())),
+                    (CL_CONTEXT_PROPERTIES, self.properties().map_or(Vec::new(), |(_, list)| list.into())),
                 ]
             }
             Type::Queue => {
@@ -105,7 +107,10 @@ impl Call<'_> {
                         CL_QUEUE_DEVICE,
                         in_context.then(|| word(self.word(Param::device))).ok_or(CL_INVALID_DEVICE)?,
                     ),
-                    (CL_QUEUE_PROPERTIES_ARRAY, words(self.properties())),
+                    (
+                        CL_QUEUE_PROPERTIES_ARRAY,
+                        self.properties().map_or(Vec::new(), |(_, list)| list.into()),
+                    ),
                 ]
             }
             Type::Mem if self.get(Param::size) == Some(0) => return Err(CL_INVALID_BUFFER_SIZE),

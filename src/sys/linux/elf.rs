@@ -7,9 +7,28 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 #[cfg(target_pointer_width = "32")]
-use libc::{Elf32_Ehdr as Header, Elf32_Phdr as Segment};
+use libc::Elf32_Phdr as Segment;
 #[cfg(target_pointer_width = "64")]
-use libc::{Elf64_Ehdr as Header, Elf64_Phdr as Segment};
+use libc::Elf64_Phdr as Segment;
+
+/// The start of a file of this word size. `libc` has none for Android.
+#[repr(C)]
+struct Header {
+    e_ident: [u8; 16],
+    e_type: u16,
+    e_machine: u16,
+    e_version: u32,
+    e_entry: usize,
+    e_phoff: usize,
+    e_shoff: usize,
+    e_flags: u32,
+    e_ehsize: u16,
+    e_phentsize: u16,
+    e_phnum: u16,
+    e_shentsize: u16,
+    e_shnum: u16,
+    e_shstrndx: u16,
+}
 
 unsafe extern "C" {
     /// The header of the file that has this code, which the linker defines.
@@ -49,12 +68,10 @@ pub fn is_cut_short(path: &Path) -> bool {
     let is_missing = |offset: usize, size: usize| size > 0 && offset.saturating_add(size) > length;
     let lacks_segment = |index| {
         // SAFETY: a segment's header is only integers.
-        unsafe {
-            read::<Segment>(&file, (header.e_phoff as usize).saturating_add(index * size_of::<Segment>()))
-        }
-        .is_none_or(|segment| is_missing(segment.p_offset as usize, segment.p_filesz as usize))
+        unsafe { read::<Segment>(&file, header.e_phoff.saturating_add(index * size_of::<Segment>())) }
+            .is_none_or(|segment| is_missing(segment.p_offset as usize, segment.p_filesz as usize))
     };
-    is_missing(header.e_shoff as usize, usize::from(header.e_shnum) * usize::from(header.e_shentsize))
+    is_missing(header.e_shoff, usize::from(header.e_shnum) * usize::from(header.e_shentsize))
         || (0..header.e_phnum.into()).any(lacks_segment)
 }
 

@@ -14,7 +14,7 @@ pub(super) use format::all;
 #[cfg(not(elf))]
 use mach_o as format;
 
-#[cfg_attr(glibc, allow(dead_code, reason = "its link maps say the same"))]
+#[cfg_attr(linux, allow(dead_code, reason = "the kernel and glibc say the same"))]
 pub(super) struct Loaded {
     pub image: Image,
     /// The program's may be empty.

@@ -173,7 +173,9 @@ pub fn watch(signal: i32) {
     };
     let mut ours = current;
     ours.sa_sigaction = HANDLERS[which] as usize;
-    ours.sa_flags = libc::SA_SIGINFO | if is_default { libc::SA_ONSTACK } else { current.sa_flags };
+    // The signal stack serves after an overflow, but is usually too small unless another can be lent.
+    let own_flags = if cfg!(glibc) { libc::SA_ONSTACK } else { 0 };
+    ours.sa_flags = libc::SA_SIGINFO | if is_default { own_flags } else { current.sa_flags };
     let mut replaced = current;
     // SAFETY: both actions are valid. If another thread got in between, its action is put back.
     unsafe {

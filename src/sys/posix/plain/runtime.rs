@@ -45,15 +45,8 @@ impl Loaded {
 }
 
 impl Library {
-    pub(in crate::sys) fn open_isolated(
-        name: &CStr,
-        isolation: Isolation,
-        flags: i32,
-    ) -> Result<Self, Vec<u8>> {
-        match isolation {
-            Isolation::None => Self::open_with(name, flags),
-            _ => Err("it cannot be isolated, since that needs glibc".into()),
-        }
+    pub(in crate::sys) fn open_isolated(name: &CStr, _: Isolation, flags: i32) -> Result<Self, Vec<u8>> {
+        Self::open_with(name, flags)
     }
 
     pub fn own() -> Option<Self> {
