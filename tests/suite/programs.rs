@@ -71,6 +71,9 @@ fn an_edited_source_and_edited_options_are_built_and_never_overwritten() {
     assert_eq!(run(&machine), ("201".into(), 1));
     machine.write(&options, "-w\n-DN=M\n");
     assert_eq!(run(&machine.with("CLMUX_BUILD_OPTIONS", "-DM=7")), ("207".into(), 2));
+    run(&machine.with("CLMUX_BUILD_OPTIONS", "-DM=7").with("CLMUX_RECORD", "recording"));
+    let gaps = outcome(&mut machine.clmux(&["show", "recording"])).ok().stderr;
+    ["the edits in CLMUX_PROGRAMS", "CLMUX_BUILD_OPTIONS"].into_iter().for_each(|gap| assert_has(&gaps, gap));
 
     let stderr = machine.with("CLMUX_TRACE", "errors").run(build_and_run).ok().stderr;
     assert_has(&stderr, "(cited source)\n    |     2:     *x = 200 + N;\n    |                       ^\n");

@@ -14,6 +14,9 @@ pub fn hash(bytes: &[u8]) -> String {
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytes))
 }
 
+/// The title of the note which says that the driver gets an edited file.
+pub const EDITED: &str = "edited program";
+
 pub struct Folder {
     path: PathBuf,
     said: Lock<BTreeSet<String>>,
@@ -25,16 +28,18 @@ impl Folder {
         Self { path: std::path::absolute(&path).unwrap_or(path), said: Lock::default() }
     }
 
-    fn say_once(&self, platform: Option<&'static Platform>, text: String) {
+    fn say_once(&self, platform: Option<&'static Platform>, title: &str, text: String) {
         if self.said.with(|said| said.insert(text.clone())) == Some(true) {
             log::say(format_args!("programs: {text}"));
-            publish(platform, &Event::Said(Note::new("programs", text.as_bytes())));
+            publish(platform, &Event::Said(Note::new(title, text.as_bytes())));
         }
     }
 
     fn written(&self, result: std::io::Result<()>) -> Option<()> {
         result
-            .map_err(|error| self.say_once(None, format!("cannot write in {}: {error}", shown(&self.path))))
+            .map_err(|error| {
+                self.say_once(None, "programs", format!("cannot write in {}: {error}", shown(&self.path)))
+            })
             .ok()
     }
 
@@ -56,10 +61,11 @@ impl Folder {
     ) -> Option<Vec<u8>> {
         self.create(name, original)?;
         let path = self.path.join(name);
-        let found = private::read(&path)
-            .map_err(|error| self.say_once(platform, format!("ignoring {}: {error}", shown(&path))));
+        let found = private::read(&path).map_err(|error| {
+            self.say_once(platform, "programs", format!("ignoring {}: {error}", shown(&path)))
+        });
         let edited = Some(tidy(&found.ok()?)).filter(|found| *found != tidy(original))?;
-        self.say_once(platform, format!("using the edited {}", shown(&path)));
+        self.say_once(platform, EDITED, format!("using the edited {}", shown(&path)));
         Some(edited)
     }
 }

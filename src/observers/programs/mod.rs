@@ -2,6 +2,8 @@
 
 mod folder;
 
+pub use folder::EDITED;
+
 use crate::api::{Arguments, Function, Param, constants::*, query};
 use crate::observe::changes::{Answer, Replacement};
 use crate::observe::live::Live;

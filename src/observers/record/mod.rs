@@ -67,6 +67,9 @@ impl Recorder {
         let pattern = settings::absolute_pattern(settings::CLMUX_RECORD.raw()?.into());
         let has_data = log::choice(&settings::CLMUX_RECORD_DATA, settings::switch) != Some(false);
         let output = keep(Output::open(pattern, has_data)?);
+        if settings::CLMUX_BUILD_OPTIONS.raw().is_some() {
+            output.mark_gap(gaps::MORE_OPTIONS);
+        }
         let duties = Function::ALL.iter().map(|function| Duties::new(*function, output.has_data)).collect();
         Some(Self { output, duties, writers: PerThread::new(), transfers: Transfers::default() })
     }
@@ -152,6 +155,9 @@ impl Observer for Recorder {
     }
 
     fn on_event(&self, platform: Option<&'static Platform>, event: &Event) {
+        if matches!(event, Event::Said(note) if note.title == super::programs::EDITED) {
+            self.output.mark_gap(gaps::EDITS);
+        }
         Thread::with(|thread| match event {
             Event::Progress => self.transfers.settle(self, thread),
             _ => {
