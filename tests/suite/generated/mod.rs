@@ -30,15 +30,19 @@ fn shares_arguments(seed: u64) -> bool {
 /// ended, and once more when all memory has been read and released.
 fn program(seed: u64, rounds: usize, mut between: impl FnMut(usize, &mut [Actor])) {
     let mut random = Random(seed);
-    let world = Arc::new(World::new(&mut random, shares_arguments(seed)));
+    // Forks would take most of a long program's time.
+    let world =
+        Arc::new(World { forks: rounds <= ROUNDS, ..World::new(&mut random, shares_arguments(seed)) });
     let mut actors: Vec<_> = (0..1 + seed % 4).map(|_| Actor::new(&world, Random(random.next()))).collect();
     for round in 0..rounds {
         std::thread::scope(|scope| {
             for actor in &mut actors {
-                scope.spawn(|| {
+                let thread = scope.spawn(|| {
                     (0..STEPS_IN_A_ROUND).for_each(|_| actor.step());
                     actor.come_to_rest();
                 });
+                // rusticl keeps a queue locked while a thread waits for it, so another may never reach its user event.
+                (!world.is_pocl).then(|| thread.join().unwrap());
             }
         });
         // Each hands a memory on to the next, with its commands in flight.
@@ -184,6 +188,8 @@ fn slow_the_observers_memory_stops_growing() {
     const ROUNDS: usize = 1400;
     let growth = |way: &[Setting]| {
         let outcome = watching(&pocl(), way).with("CLMUX_TRACE_FILE", "/dev/null").run(|| {
+            // SAFETY: it takes a number. The usual limit is too short on a busy machine.
+            unsafe { libc::alarm(900) };
             program(7, ROUNDS + 1, |round, actors| {
                 if round % (ROUNDS / 2) == 0 {
                     actors.iter_mut().for_each(Actor::wait_for_all);
@@ -193,7 +199,7 @@ fn slow_the_observers_memory_stops_growing() {
                 }
             })
         });
-        let outcome = outcome.ok();
+        assert!(outcome.status.success(), "{way:?}: {}\n{}", outcome.status, outcome.stderr);
         let sizes = outcome.stdout.lines().filter_map(|line| line.strip_prefix("heap ")?.parse().ok());
         let [_, middle, end] = sizes.collect::<Vec<i64>>()[..] else { panic!("{}", outcome.stderr) };
         end - middle

@@ -121,6 +121,7 @@ pub struct World {
     pub alignment: usize,
     pub has_svm: bool,
     pub is_pocl: bool,
+    pub forks: bool,
     /// Whether a kernel runs beside commands that touch other parts of its arguments, which may draw a warning.
     pub shares_arguments: bool,
 }
@@ -144,6 +145,7 @@ impl World {
             alignment: bits as usize / 32,
             has_svm: ask(CL_DEVICE_SVM_CAPABILITIES) != 0,
             is_pocl: platform_name(platforms()[0]) == "Portable Computing Language",
+            forks: true,
             shares_arguments,
         };
         world.queues = (0..1 + random.below(3)).map(|_| world.queue(random)).collect();

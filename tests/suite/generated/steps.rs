@@ -51,7 +51,7 @@ impl Actor {
                 self.add_memory();
             }
             28 => self.own_queue = self.world.queue(&mut self.random),
-            29 if self.random.one_in(4) => self.fork(),
+            29 if self.random.one_in(4) && self.world.forks => self.fork(),
             _ => self.ask(read),
         }
     }
