@@ -154,6 +154,38 @@ fn sub_buffers_and_rectangles_race_only_where_their_bytes_meet() {
 
 #[test]
 #[ignore = "needs real drivers"]
+fn a_kernel_between_the_rows_of_a_rectangle_draws_no_warning() {
+    assert_draws(&pocl(), &[], |scene| {
+        let whole = create!(clCreateBuffer(scene.context, CL_MEM_COPY_HOST_PTR, 512, &[0u8; 512])).unwrap();
+        let part =
+            create!(clCreateSubBuffer(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &[128usize, 128])).unwrap();
+        // While it is unset, the launch is not looked at.
+        let gate = create!(clCreateUserEvent(scene.context)).unwrap();
+        Scene { x: part, ..scene }.put(0, 0, 1, &[]);
+        must!(clSetUserEventStatus(gate, CL_COMPLETE));
+        let (origin, region) = ([0usize; 3], [128usize, 2, 1]);
+        enqueue!(
+            clEnqueueWriteBufferRect(
+                scene.queues[1],
+                whole,
+                0,
+                &origin,
+                &origin,
+                &region,
+                256,
+                0,
+                0,
+                0,
+                &ZEROS
+            ),
+            &[]
+        );
+        scene.finish();
+    });
+}
+
+#[test]
+#[ignore = "needs real drivers"]
 fn kernels_race_only_where_one_changes_what_the_other_touches() {
     let wanted = [
         "kernel#6 \"put\" in queue#2, through argument 0 (global int* out), writes bytes 124..128 of buffer#1, and kernel#5",

@@ -181,16 +181,24 @@ fn a_planted_fault_draws_its_finding_and_no_other() {
     }
 }
 
-/// The model remembers 65,536 released objects, and the first half of the run makes more than that.
+/// The model remembers the released objects at 65,536 addresses, so the program first fills that memory.
 #[test]
 #[ignore = "slow: runs a long program"]
 fn slow_the_observers_memory_stops_growing() {
-    const ROUNDS: usize = 1400;
+    const ROUNDS: usize = 240;
     let growth = |way: &[Setting]| {
         let outcome = watching(&pocl(), way).with("CLMUX_TRACE_FILE", "/dev/null").run(|| {
             // SAFETY: it takes a number. The usual limit is too short on a busy machine.
             unsafe { libc::alarm(900) };
             program(7, ROUNDS + 1, |round, actors| {
+                if round == 0 {
+                    drop(
+                        (0..70_000)
+                            .map(|_| actors[0].world.user_event())
+                            .inspect(|event| must!(clSetUserEventStatus(event.0, CL_COMPLETE)))
+                            .collect::<Vec<_>>(),
+                    );
+                }
                 if round % (ROUNDS / 2) == 0 {
                     actors.iter_mut().for_each(Actor::wait_for_all);
                     // SAFETY: it has no arguments.
@@ -208,6 +216,6 @@ fn slow_the_observers_memory_stops_growing() {
     for way in [&EVERYTHING[..3], &[RECORD]] {
         let more = growth(way) - plain;
         println!("{way:?}: {more} bytes more than the plain run's {plain}");
-        assert!(more < 1 << 20, "{way:?}: {more} bytes");
+        assert!(more < 512 << 10, "{way:?}: {more} bytes");
     }
 }

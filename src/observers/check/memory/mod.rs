@@ -30,6 +30,7 @@ pub struct Memory {
 
 #[derive(Default)]
 pub struct State {
+    _freed: Option<Vec<std::sync::Arc<crate::observe::padded::Padded>>>,
     scan: Option<jobs::Job>,
     unwritten: Vec<unwritten::Remark>,
     trial: Option<faults::Trial>,
@@ -88,7 +89,7 @@ impl Observer for Memory {
             clSVMAlloc => _ = svm::allocate(call),
             clSVMFree | clEnqueueSVMFree => {
                 scans::catch_up(call, None);
-                svm::free(call);
+                state._freed = svm::free(call);
             }
             clReleaseCommandQueue => _ = scans::release_queue(call),
             clGetCommandQueueInfo if asks_for(call, CL_QUEUE_REFERENCE_COUNT) => _ = scans::leave(call),

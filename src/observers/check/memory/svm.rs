@@ -45,17 +45,19 @@ pub fn disguise_buffer(call: &mut Call) -> Option<()> {
     call.amend(Param::param_value, |_| 1)
 }
 
-pub fn free(call: &mut Call) -> Option<()> {
+/// Gives what has to last until the call is over. The model has yet to note the free, and no other thread may get the
+/// address before that.
+pub fn free(call: &mut Call) -> Option<Vec<Arc<Padded>>> {
     let ours: Vec<_> =
         memory::freed_by(call).into_iter().filter_map(|address| padded(address as usize)).collect();
     // Beside the list above and this one, only a scan can have it.
     let is_scanned = Arc::strong_count(ours.first()?) > 2;
-    call.free_padded(ours)?;
+    call.free_padded(ours.clone())?;
     if call.function() == Function::clSVMFree {
         forget(call);
         is_scanned.then(|| scans::look_around(call));
     }
-    Some(())
+    Some(ours)
 }
 
 /// The memory is freed once no command needs it.

@@ -127,7 +127,16 @@ fn judge(old: &Use, new: &Use) -> Verdict {
             return Verdict::Possible;
         }
     }
-    if old.is_known() && new.is_known() { Verdict::Apart } else { Verdict::Possible }
+    // A kernel's argument may lie between the rows of a rectangle.
+    let misses = |(one, other): (&Use, &Use)| {
+        one.access.is_exact
+            && first_common(one.touched(), std::iter::once(other.access.area.span())).is_none()
+    };
+    if (old.is_known() && new.is_known()) || pairs.into_iter().any(misses) {
+        Verdict::Apart
+    } else {
+        Verdict::Possible
+    }
 }
 
 fn describe(old: &Use, new: &Use, bytes: Option<Range<u64>>) -> String {
