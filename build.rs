@@ -4,6 +4,7 @@ mod build {
     pub mod archive;
     pub mod outer_cargo;
     pub mod unix;
+    pub mod windows;
 }
 
 use std::path::{Path, PathBuf};
@@ -99,6 +100,8 @@ fn build() -> Result<()> {
     let is_unix = env::var_os("CARGO_CFG_UNIX").is_some();
     if is_unix {
         build::unix::configure(&out)?;
+    } else {
+        build::windows::configure(&out)?;
     }
     println!("cargo::rerun-if-changed=build.rs");
     if env::var_os("CARGO_FEATURE_COMMAND").is_some() {

@@ -12,6 +12,7 @@ pub mod lock;
 pub mod memory;
 pub mod private;
 pub mod published;
+pub mod signals;
 pub mod stack;
 
 #[cfg(not(glibc))]

@@ -29,7 +29,7 @@ pub(super) mod memory;
 pub mod output;
 pub mod sanitizer;
 pub mod search;
-pub mod signals;
+pub(super) mod signals;
 pub mod socket;
 pub(super) mod stack;
 

@@ -4,7 +4,7 @@
 //! program may install another on top and chain to ours, or put ours back later. Each action that we
 //! displace therefore gets a handler function of its own, which keeps every such chain straight.
 
-use crate::sys::published::Published;
+use crate::sys::{published::Published, signals::HOOK};
 use std::ffi::c_void;
 
 /// The signals with which a process crashes, and those with which a user ends it.
@@ -12,13 +12,9 @@ pub const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::
 pub const INTERRUPTIONS: [i32; 2] = [libc::SIGINT, libc::SIGTERM];
 const COUNT: usize = CRASHES.len() + INTERRUPTIONS.len();
 
-/// Learns whether the signal is a crash, whether it is an abort, and whether it is sure to end the process. It must not call `malloc`.
-pub type Hook = fn(bool, bool, bool);
-
 const HANDLERS: [extern "C-unwind" fn(i32, *mut libc::siginfo_t, *mut c_void); 8] =
     [handle::<0>, handle::<1>, handle::<2>, handle::<3>, handle::<4>, handle::<5>, handle::<6>, handle::<7>];
 
-pub static HOOK: Published<Hook> = Published::none();
 static DISPLACED: [[Published<libc::sigaction>; HANDLERS.len()]; COUNT] =
     [const { [const { Published::none() }; HANDLERS.len()] }; COUNT];
 

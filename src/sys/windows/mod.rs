@@ -7,7 +7,7 @@ pub(super) mod library;
 pub mod mapping;
 pub(super) mod memory;
 pub mod output;
-pub mod signals;
+pub(super) mod signals;
 pub(super) mod stack;
 
 pub use super::absent::{audit, dry_run, elf, lent_stack};

@@ -1,6 +1,6 @@
 //! Gets a word in before a crash or Ctrl-C ends the process. Only an observer ever asks for this.
 
-use crate::sys::published::Published;
+use crate::sys::signals::HOOK;
 use std::sync::OnceLock;
 use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
 use windows_sys::Win32::System::Diagnostics::Debug::*;
@@ -16,22 +16,18 @@ pub enum Signal {
 pub const CRASHES: [Signal; 1] = [Signal::Exception];
 pub const INTERRUPTIONS: [Signal; 1] = [Signal::Console];
 
-/// Learns whether the signal is a crash, and whether it is sure to end the process. It must not use the heap.
-pub type Hook = fn(bool, bool);
-
-pub static HOOK: Published<Hook> = Published::none();
 static DISPLACED: OnceLock<LPTOP_LEVEL_EXCEPTION_FILTER> = OnceLock::new();
 
 unsafe extern "system" fn on_exception(exception: *const EXCEPTION_POINTERS) -> i32 {
     let displaced = DISPLACED.get().copied().flatten();
-    HOOK.get().inspect(|hook| hook(true, false));
+    HOOK.get().inspect(|hook| hook(true, false, false));
     // SAFETY: the displaced filter gets what Windows would have given it.
     displaced.map_or(EXCEPTION_CONTINUE_SEARCH, |filter| unsafe { filter(exception) })
 }
 
 /// Windows calls this on a new thread, and then the handlers that were there before.
 extern "system" fn on_console(_: u32) -> i32 {
-    HOOK.get().inspect(|hook| hook(false, false));
+    HOOK.get().inspect(|hook| hook(false, false, false));
     0
 }
 
