@@ -4,7 +4,7 @@
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 conda_tool cross-1.94 rust=1.94.0 rust-src=1.94.0 \
-    rust-std-{aarch64-unknown-linux-gnu,aarch64-apple-darwin,x86_64-linux-android}=1.94.0
+    rust-std-{aarch64-unknown-linux-gnu,aarch64-apple-darwin,x86_64-linux-android,x86_64-pc-windows-msvc}=1.94.0
 toolchain=$CLMUX_TEST_TOOLS/cross-1.94
 
 cross_cargo() {
