@@ -14,7 +14,6 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};
 
 /// What the program gets in place of the driver's answer.
-#[allow(dead_code)]
 pub enum Answer {
     /// The call misuses an object.
     Refused(i32),
@@ -31,7 +30,6 @@ pub enum Answer {
 }
 
 /// What the driver gets in place of one of the program's arguments.
-#[allow(dead_code)]
 pub enum Replacement<'a> {
     /// For a number or flags. One that says how long a pointer's memory is changes only with that memory.
     Number(u64),

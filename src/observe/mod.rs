@@ -12,7 +12,6 @@
 
 pub mod call;
 pub mod changes;
-#[allow(dead_code)]
 mod commands;
 pub mod host;
 pub mod live;

@@ -11,7 +11,8 @@ mod signature;
 mod timing;
 mod trace;
 
-use crate::observe::pipeline::Stage;
+use crate::api::Function;
+use crate::observe::pipeline::{Interest, Stage};
 use crate::sys::published::keep;
 
 pub use check::note_fault;
@@ -48,4 +49,9 @@ pub fn wanted() -> Vec<&'static dyn Stage> {
         stage(is_deep.then_some(check::Memory { names_suspects: !has_records })),
     ];
     all.into_iter().flatten().collect()
+}
+
+/// What an observer of failures wants: those that the trace has, or all if there is no trace.
+fn interest_in_failures(trace: Option<&trace::Trace>, function: Function) -> Interest {
+    if trace.is_none_or(|trace| trace.filter.has_function(function)) { Interest::Failures } else { Interest::None }
 }

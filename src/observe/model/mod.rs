@@ -1,9 +1,10 @@
 //! One model of the program's objects, for every observer.
 //!
-//! `table` finds an object by its handle, `tracking` keeps the objects in step with the calls, `order` follows the
-//! commands, and `memory` has the allocations and mappings. An object has a few
+//! `table` finds an object by its handle, `entering` adds one, `tracking` keeps them in step with the calls, `order`
+//! follows the commands, and `memory` has the allocations and mappings. An object has a few
 //! facts that seldom change (`Known`), which are handed out as copies, and a state behind its own lock (`Entry`).
 
+mod entering;
 pub mod memory;
 pub mod order;
 mod stamp;
@@ -11,7 +12,8 @@ mod table;
 pub(super) mod tracking;
 
 pub use table::{Cache, all, find};
-pub use tracking::{MAX_ARGUMENTS, has_unknown_function, meet, note_unknown_function, owner_of};
+pub use entering::{has_unknown_function, meet, note_unknown_function, owner_of};
+pub use tracking::MAX_ARGUMENTS;
 
 use super::stack::Stack;
 use super::thread::Thread;
@@ -89,14 +91,12 @@ impl fmt::Display for Origin {
 
 /// What has been given to a kernel for one parameter.
 #[derive(Clone, Copy, Default)]
-#[allow(dead_code)]
 pub enum Argument {
     #[default]
     Unset,
-    /// So many bytes of local memory, or a NULL buffer.
-    Null(usize),
-    /// A value of this size.
-    Value(usize),
+    /// Local memory, or a NULL buffer.
+    Null,
+    Value,
     /// A value that was the handle of this memory object, sampler or queue.
     Object(Link),
     /// An address in SVM or USM.

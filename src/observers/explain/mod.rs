@@ -43,11 +43,7 @@ impl Observer for Explainer {
     type State = ();
 
     fn interest(&self, function: Function) -> Interest {
-        if self.0.is_none_or(|trace| trace.filter.has_function(function)) {
-            Interest::Failures
-        } else {
-            Interest::None
-        }
+        super::interest_in_failures(self.0, function)
     }
 
     fn after(&self, call: &mut Call, _: &mut ()) {
