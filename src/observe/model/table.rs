@@ -33,14 +33,16 @@ struct Content {
 struct Shard {
     /// Not a hash table, which valgrind would report as possibly lost in the program's own report.
     slots: BTreeMap<usize, &'static Slot>,
-    free: Vec<&'static Slot>,
 }
 
 #[repr(align(128))]
 struct Apart(Lock<Shard>);
 
 static SHARDS: [Apart; 256] =
-    [const { Apart(Lock::new(Shard { slots: BTreeMap::new(), free: Vec::new() })) }; 256];
+    [const { Apart(Lock::new(Shard { slots: BTreeMap::new() })) }; 256];
+
+/// The slots of forgotten objects. All shards share them, since a driver's addresses may wander from one to the next.
+static FREE: Lock<Vec<&'static Slot>> = Lock::new(Vec::new());
 
 /// The released objects, oldest first.
 static RELEASED: Lock<[VecDeque<Link>; 2]> = Lock::new([const { VecDeque::new() }; 2]);
@@ -126,7 +128,7 @@ fn forget(Link { slot, id }: Link) -> Option<Link> {
             }
             slot.stamp.advance();
             shard.slots.remove(&handle);
-            shard.free.push(slot);
+            FREE.with(|free| free.push(slot));
             (None, content.entry.take())
         })
     })??;
@@ -178,7 +180,7 @@ pub(super) fn put(
         let slot = *shard
             .slots
             .entry(handle)
-            .or_insert_with(|| shard.free.pop().unwrap_or_else(|| Box::leak(Box::default())));
+            .or_insert_with(|| FREE.with(Vec::pop).flatten().unwrap_or_else(|| Box::leak(Box::default())));
         slot.content.with(|content| {
             let displaced = make(slot, content.entry.as_mut()).and_then(|new| content.entry.replace(new));
             let entry = content.entry.as_mut()?;

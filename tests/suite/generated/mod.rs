@@ -181,7 +181,18 @@ fn a_planted_fault_draws_its_finding_and_no_other() {
     }
 }
 
-/// The model remembers the released objects at 65,536 addresses, so the program first fills that memory.
+/// The observers remember the latest released objects, freed SVM and recorded blocks. This makes more of each than they keep.
+fn fill_what_is_remembered(actor: &Actor) {
+    let context = actor.world.context.0;
+    let events: Vec<_> = (0..70_000).map(|_| actor.world.user_event()).collect();
+    events.iter().for_each(|event| must!(clSetUserEventStatus(event.0, CL_COMPLETE)));
+    let allocations: Vec<_> = (0..70_000).map(|_| call!(clSVMAlloc(context, CL_MEM_READ_WRITE, 4, 0))).collect();
+    allocations.into_iter().for_each(|address| _ = call!(clSVMFree(context, address)));
+    for number in 0..240_000u64 {
+        must!(clReleaseMemObject(create!(clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, 8, &number)).unwrap()));
+    }
+}
+
 #[test]
 #[ignore = "slow: runs a long program"]
 fn slow_the_observers_memory_stops_growing() {
@@ -192,12 +203,7 @@ fn slow_the_observers_memory_stops_growing() {
             unsafe { libc::alarm(900) };
             program(7, ROUNDS + 1, |round, actors| {
                 if round == 0 {
-                    drop(
-                        (0..70_000)
-                            .map(|_| actors[0].world.user_event())
-                            .inspect(|event| must!(clSetUserEventStatus(event.0, CL_COMPLETE)))
-                            .collect::<Vec<_>>(),
-                    );
+                    fill_what_is_remembered(&actors[0]);
                 }
                 if round % (ROUNDS / 2) == 0 {
                     actors.iter_mut().for_each(Actor::wait_for_all);
