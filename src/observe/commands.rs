@@ -87,6 +87,13 @@ impl Live<'_> {
         unsafe { self.enqueue(Function::clEnqueueCopyBuffer, &args, after) }
     }
 
+    /// Moves a buffer to this queue's device.
+    pub fn migrate(self, buffer: Live) -> Option<Owned> {
+        let list = [buffer.word(Object::Mem)? as usize];
+        // SAFETY: the list has one live buffer.
+        unsafe { self.enqueue(Function::clEnqueueMigrateMemObjects, &[1, list.as_ptr() as u64, 0], &[]) }
+    }
+
     /// Enqueues the filling of some bytes of a buffer.
     pub fn fill(self, buffer: Live, bytes: Range<u64>, pattern: &[u8], after: &[Live]) -> Option<Owned> {
         let (buffer, size) = (buffer.word(Object::Mem)?, bytes.end.checked_sub(bytes.start)?);

@@ -26,7 +26,7 @@ const POISON: u32 = 0xFFFB_FDA7;
 /// Poison ends here, so that a huge allocation that is hardly used stays cheap.
 const MAX_POISONED: u64 = 64 << 20;
 
-/// A buffer up to this size gets its first contents from the host, which need not wait for a busy device.
+/// A buffer up to this size gets its first contents from the host, which takes no kernel on a busy device.
 const MAX_COPIED: u64 = 256 << 10;
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -197,7 +197,12 @@ impl Padded {
                 memory.address as u64,
             ];
             // SAFETY: the context is alive, and the driver copies the memory before it returns.
-            unsafe { Live::make(Function::clCreateBuffer, &args, Object::Mem) }?
+            let parent = unsafe { Live::make(Function::clCreateBuffer, &args, Object::Mem) }?;
+            // NVIDIA's driver would upload the guards only for our first look at them, over what a kernel has done.
+            if let Some(moved) = queue.migrate(parent.live()) {
+                (queue.flush() && moved.live().completes_by(Instant::now() + PATIENCE)).then_some(())?;
+            }
+            parent
         } else {
             let parent = context.make_buffer(whole, plan.total())?;
             plan.fill_on(queue, |bytes, word| queue.fill(parent.live(), bytes, word, &[]))?;
