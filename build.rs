@@ -41,11 +41,10 @@ fn build_carried(out: &Path) -> Result<()> {
         run(cargo.args(["--features", features]).env_remove("CARGO_FEATURE_COMMAND"))?;
         Ok(built)
     };
-    let is_on = |feature: &&str| env::var_os(format!("CARGO_FEATURE_{}", feature.to_uppercase())).is_some();
-    let features = ["portable", "posix"].into_iter().filter(is_on).collect::<Vec<_>>().join(",");
+    let features = if env::var_os("CARGO_FEATURE_PORTABLE").is_some() { "portable" } else { "" };
     let is_unix = env::var_os("CARGO_CFG_UNIX").is_some();
     nested("clmux-mock", "cdylib", "")?;
-    let built = nested("clmux", if is_unix { "cdylib,staticlib" } else { "cdylib" }, &features)?;
+    let built = nested("clmux", if is_unix { "cdylib,staticlib" } else { "cdylib" }, features)?;
     if is_unix {
         let archive = out.join("libOpenCL.a");
         if let Err(error) = build::archive::make(&built.join("libOpenCL.a"), &archive) {

@@ -85,7 +85,7 @@ pub fn configure(out: &Path) -> Result<()> {
     };
     arguments.iter().for_each(|argument| println!("cargo::rustc-link-arg-cdylib={argument}"));
 
-    let is_linux = ["linux", "android"].contains(&&*system) && env::var_os("CARGO_FEATURE_POSIX").is_none();
+    let is_linux = ["linux", "android"].contains(&&*system);
     for (name, holds) in
         [("elf", system != "macos"), ("linux", is_linux), ("glibc", is_linux && library == "gnu")]
     {

@@ -53,5 +53,9 @@ pub fn wanted() -> Vec<&'static dyn Stage> {
 
 /// What an observer of failures wants: those that the trace has, or all if there is no trace.
 fn interest_in_failures(trace: Option<&trace::Trace>, function: Function) -> Interest {
-    if trace.is_none_or(|trace| trace.filter.has_function(function)) { Interest::Failures } else { Interest::None }
+    if trace.is_none_or(|trace| trace.filter.has_function(function)) {
+        Interest::Failures
+    } else {
+        Interest::None
+    }
 }

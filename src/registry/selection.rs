@@ -49,7 +49,7 @@ pub(super) fn all_devices(platforms: &[&'static Platform]) -> Vec<Device> {
         .iter()
         .copied()
         .unique_by(|platform| platform.handle)
-        .sorted_by_key(|platform| std::ptr::from_ref(*platform))
+        .sorted_unstable_by_key(|platform| std::ptr::from_ref(*platform))
     {
         let [listed, custom] = platform
             .driver

@@ -1,9 +1,7 @@
 //! Enters objects into the model: those that a call makes or hands out, and strangers that the program passes in.
 
 use super::{Entry, Known, Link, Origin, Queue, Source, Standing, State, find, table};
-use crate::api::{
-    Arguments, Kind, Layout, Object, Param, Shape, Type, constants::*, query, shape_of,
-};
+use crate::api::{Arguments, Kind, Layout, Object, Param, Shape, Type, constants::*, query, shape_of};
 use crate::driver::{Driver, Platform};
 use crate::observe::live::Live;
 use crate::observe::pipeline::Needs;

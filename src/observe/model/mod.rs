@@ -11,8 +11,8 @@ mod stamp;
 mod table;
 pub(super) mod tracking;
 
-pub use table::{Cache, all, find};
 pub use entering::{has_unknown_function, meet, note_unknown_function, owner_of};
+pub use table::{Cache, all, find};
 pub use tracking::MAX_ARGUMENTS;
 
 use super::stack::Stack;

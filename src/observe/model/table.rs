@@ -38,8 +38,7 @@ struct Shard {
 #[repr(align(128))]
 struct Apart(Lock<Shard>);
 
-static SHARDS: [Apart; 256] =
-    [const { Apart(Lock::new(Shard { slots: BTreeMap::new() })) }; 256];
+static SHARDS: [Apart; 256] = [const { Apart(Lock::new(Shard { slots: BTreeMap::new() })) }; 256];
 
 /// The slots of forgotten objects. All shards share them, since a driver's addresses may wander from one to the next.
 static FREE: Lock<Vec<&'static Slot>> = Lock::new(Vec::new());

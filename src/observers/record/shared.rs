@@ -130,7 +130,7 @@ pub fn before(recorder: &Recorder, call: &Call, used: &mut Used, parts: &mut Vec
     }
     *used = used_by(call);
     used.retain(is_shared);
-    used.sort_by_key(|allocation| allocation.number);
+    used.sort_unstable_by_key(|allocation| allocation.number);
     used.dedup_by_key(|allocation| allocation.number);
     for allocation in &*used {
         let rows = rows_of(allocation);

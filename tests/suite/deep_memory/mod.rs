@@ -378,3 +378,18 @@ fn a_fault_in_a_later_launch_has_its_suspects() {
     });
     assert_has(&outcome.stderr, "not known to have finished well: on queue#1, \"put\"\n");
 }
+
+/// NVIDIA's driver otherwise uploads them after the first launch, over what that has written.
+#[test]
+#[ignore = "needs Oclgrind"]
+fn the_guards_of_a_gpu_buffer_are_on_the_device_before_the_program_has_it() {
+    let machine = deep(&gpu());
+    let spied = machine.with("OPENCL_LAYERS", machine.mock("spy", Mock::bare().line("loud")));
+    let outcome =
+        spied.run(|| _ = create!(clCreateBuffer(Session::first().context, CL_MEM_READ_WRITE, 64, 0)));
+    let calls = outcome.ok().stdout;
+    assert_has(
+        calls.rsplit_once("clCreateBuffer").unwrap().1.split("clCreateSubBuffer").next().unwrap(),
+        "Migrate",
+    );
+}

@@ -186,10 +186,13 @@ fn fill_what_is_remembered(actor: &Actor) {
     let context = actor.world.context.0;
     let events: Vec<_> = (0..70_000).map(|_| actor.world.user_event()).collect();
     events.iter().for_each(|event| must!(clSetUserEventStatus(event.0, CL_COMPLETE)));
-    let allocations: Vec<_> = (0..70_000).map(|_| call!(clSVMAlloc(context, CL_MEM_READ_WRITE, 4, 0))).collect();
+    let allocations: Vec<_> =
+        (0..70_000).map(|_| call!(clSVMAlloc(context, CL_MEM_READ_WRITE, 4, 0))).collect();
     allocations.into_iter().for_each(|address| _ = call!(clSVMFree(context, address)));
     for number in 0..240_000u64 {
-        must!(clReleaseMemObject(create!(clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, 8, &number)).unwrap()));
+        must!(clReleaseMemObject(
+            create!(clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, 8, &number)).unwrap()
+        ));
     }
 }
 

@@ -52,7 +52,7 @@ pub fn prefix_vendors(prefix: &Path) -> Option<PathBuf> {
 /// The links to other folders in a prefix's, such as the one that conda's `ocl-icd-system` makes to the system's.
 pub fn linked_folders(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    entries.filter(|path| path.is_symlink() && path.is_dir()).sorted().collect()
+    entries.filter(|path| path.is_symlink() && path.is_dir()).sorted_unstable().collect()
 }
 
 pub fn layers() -> Vec<PathBuf> {
@@ -88,5 +88,5 @@ pub fn scan(folder: &Path, suffix: &str) -> std::io::Result<Vec<PathBuf>> {
         .flatten()
         .map(|entry| entry.file_name())
         .filter(|name| has_suffix(name, suffix));
-    Ok(names.sorted().map(|name| folder.join(name)).collect())
+    Ok(names.sorted_unstable().map(|name| folder.join(name)).collect())
 }

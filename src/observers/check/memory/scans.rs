@@ -109,7 +109,7 @@ impl Scanner {
             else {
                 continue;
             };
-            found.sort_by_key(|damage| (damage.ticket, damage.bytes.start));
+            found.sort_unstable_by_key(|damage| (damage.ticket, damage.bytes.start));
             found
                 .iter()
                 .for_each(|damage| _ = targets.get(damage.ticket).map(|target| target.report(damage)));

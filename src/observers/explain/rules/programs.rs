@@ -110,7 +110,7 @@ fn has_kernels(f: &Failure) -> Option<String> {
             kernels.push(entry.known.name());
         }
     });
-    kernels.sort();
+    kernels.sort_unstable();
     (!kernels.is_empty()).then(|| {
         format!("{} cannot be built again before the release of {}", program.name(), listed(kernels))
     })
