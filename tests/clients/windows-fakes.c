@@ -71,13 +71,13 @@ static LONG WINAPI succeed(const void *unused) { return unused == NULL; }
 
 static IDXGIAdapter adapters[COUNT];
 
-static HRESULT WINAPI describe(IDXGIAdapter *adapter, DXGI_ADAPTER_DESC *description) {
+static HRESULT WINAPI describe(const IDXGIAdapter *adapter, DXGI_ADAPTER_DESC *description) {
     description->AdapterLuid = (LUID){COUNT - 1 - (adapter - adapters), 5};
     return S_OK;
 }
 
-static HRESULT WINAPI enumerate(IDXGIFactory *factory, UINT index, IDXGIAdapter **adapter) {
-    static IDXGIAdapterVtbl methods = {.Release = (void *)succeed, .GetDesc = describe};
+static HRESULT WINAPI enumerate(const IDXGIFactory *factory, UINT index, IDXGIAdapter **adapter) {
+    static IDXGIAdapterVtbl methods = {.Release = (void *)succeed, .GetDesc = (void *)describe};
     if (!factory || index >= COUNT)
         return DXGI_ERROR_NOT_FOUND;
     adapters[index].lpVtbl = &methods;
@@ -86,7 +86,7 @@ static HRESULT WINAPI enumerate(IDXGIFactory *factory, UINT index, IDXGIAdapter 
 }
 
 static HRESULT WINAPI create_factory(const IID *wanted, void **object) {
-    static IDXGIFactoryVtbl methods = {.Release = (void *)succeed, .EnumAdapters = enumerate};
+    static IDXGIFactoryVtbl methods = {.Release = (void *)succeed, .EnumAdapters = (void *)enumerate};
     static IDXGIFactory factory = {&methods};
     *object = &factory;
     return IsEqualGUID(wanted, &IID_IDXGIFactory) ? S_OK : E_NOINTERFACE;
