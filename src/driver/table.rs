@@ -91,6 +91,9 @@ fn vet_slot(
     let cell = unsafe { Cell::at(address) };
     if target == 0 {
         return Err(Fault::Empty);
+    } else if driver.is_some_and(|driver| driver.image.has_code_at(target)) {
+        // A table on the heap may run on into another page. What follows can take the dynamic linker's lock.
+        return Ok(cell);
     }
     // A driver that names its own exports in its table gets whichever loader the program has first.
     let bound_to = if image::is_ours(target) {
@@ -99,7 +102,7 @@ fn vet_slot(
         Some(Function::exported().find(is_there).ok_or(Fault::Empty)?)
     } else {
         driver
-            .and(library::global_symbol(function.name()))
+            .and_then(|_| library::global_symbol(function.name()))
             .filter(|global| *global == target)
             .map(|_| function)
     };

@@ -7,7 +7,11 @@ static void *work(void *unused) {
     handle device = NULL;
     clGetDeviceIDs(NULL, ALL_DEVICES, 1, &device, NULL);
     handle context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
-    clReleaseMemObject(clCreateBuffer(context, 0, 8, NULL, NULL));
+    handle buffers[64];
+    for (int i = 0; i < 64; i++)
+        buffers[i] = clCreateBuffer(context, 0, 8, NULL, NULL);
+    for (int i = 0; i < 64; i++)
+        clReleaseMemObject(buffers[i]);
     clReleaseContext(context);
     clReleaseContext(NULL);
     return unused;

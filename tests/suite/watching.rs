@@ -178,7 +178,8 @@ fn a_programs_fork_handler_may_make_a_call() {
 
 #[test]
 fn a_constructor_may_wait_for_a_thread_that_makes_calls() {
-    let machine = Machine::of(&["a"]);
+    // Of so many tables on the heap, some lie in two pages.
+    let machine = Machine::one(Mock::bare().line("platform").line("tables each").line("device"));
     let plugin = machine.compile("waiting-plugin.c", "libwaiting.so", &["-shared", "-fPIC"]);
     for machine in watched(&machine) {
         let outcome = machine.run(|| {
