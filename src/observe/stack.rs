@@ -166,7 +166,8 @@ impl Thread {
                     addresses.extend(Some(address).filter(|address| !image::is_ours(*address)));
                 }
                 // Code that has switched stacks may have no frame above it, whatever its tables say.
-                if addresses.len() < DEPTH && self.can_read(top, WORD) {
+                // The kernel is asked about the return address, which valgrind knows to have been written.
+                if addresses.len() < DEPTH && self.can_read(top.wrapping_sub(WORD), 2 * WORD) {
                     ControlFlow::Continue(())
                 } else {
                     ControlFlow::Break(())

@@ -41,8 +41,7 @@ fn program(seed: u64, rounds: usize, mut between: impl FnMut(usize, &mut [Actor]
                     (0..STEPS_IN_A_ROUND).for_each(|_| actor.step());
                     actor.come_to_rest();
                 });
-                // rusticl keeps a queue locked while a thread waits for it, so another may never reach its user event.
-                (!world.is_pocl).then(|| thread.join().unwrap());
+                (!world.is_concurrent).then(|| thread.join().unwrap());
             }
         });
         // Each hands a memory on to the next, with its commands in flight.
