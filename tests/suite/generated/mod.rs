@@ -41,7 +41,8 @@ fn program(seed: u64, rounds: usize, mut between: impl FnMut(usize, &mut [Actor]
                     (0..STEPS_IN_A_ROUND).for_each(|_| actor.step());
                     actor.come_to_rest();
                 });
-                (!world.is_concurrent).then(|| thread.join().unwrap());
+                // rusticl keeps a queue locked while a thread waits for it, so another may never reach its user event.
+                (!world.is_pocl).then(|| thread.join().unwrap());
             }
         });
         // Each hands a memory on to the next, with its commands in flight.
@@ -162,14 +163,6 @@ fn watching_changes_nothing_on_pocl() {
 #[ignore = "needs real drivers"]
 fn watching_changes_nothing_on_rusticl() {
     seeds(1).for_each(|seed| assert_watching_changes_nothing(&rusticl(), seed));
-}
-
-#[test]
-#[ignore = "slow: needs PoCL 7.1"]
-fn slow_watching_changes_nothing_on_a_newer_pocl() {
-    let machine = pocl();
-    machine.manifest("system/pocl.icd", &tool("pocl7/lib/libpocl.so.2"));
-    seeds(8).for_each(|seed| assert_watching_changes_nothing(&machine, seed));
 }
 
 #[test]

@@ -121,9 +121,6 @@ pub struct World {
     pub alignment: usize,
     pub has_svm: bool,
     pub is_pocl: bool,
-    /// Whether threads and callbacks enqueue at once. With no observer, PoCL 7.1 then aborts now and then. rusticl keeps a
-    /// queue locked while a thread waits for it, so another may never reach its user event.
-    pub is_concurrent: bool,
     pub forks: bool,
     /// Whether a kernel runs beside commands that touch other parts of its arguments, which may draw a warning.
     pub shares_arguments: bool,
@@ -147,8 +144,6 @@ impl World {
             device,
             alignment: bits as usize / 32,
             has_svm: ask(CL_DEVICE_SVM_CAPABILITIES) != 0,
-            is_concurrent: text(Function::clGetPlatformInfo, platforms()[0], CL_PLATFORM_VERSION)
-                .contains("PoCL 3."),
             is_pocl: platform_name(platforms()[0]) == "Portable Computing Language",
             forks: true,
             shares_arguments,

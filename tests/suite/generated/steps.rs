@@ -42,7 +42,7 @@ impl Actor {
             20 => self.map(written),
             21 => self.read_rectangle(read),
             // rusticl keeps a queue locked while a thread waits for it, and so for a callback that may enqueue there.
-            22 if self.world.is_concurrent => self.fill_from_callback(written),
+            22 if self.world.is_pocl => self.fill_from_callback(written),
             23 => self.end_a_transfer(),
             24 if self.gate.is_none() => self.gate = Some(self.world.user_event()),
             24..27 => self.open_gate(),
