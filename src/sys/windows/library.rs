@@ -61,11 +61,8 @@ fn load_with_path(name: &Path) -> Result<Library, Vec<u8>> {
 }
 
 impl Library {
-    /// Opens a library, or gives the system's message.
-    pub fn open(name: &OsStr, isolation: Isolation) -> Result<(Self, Option<Vec<u8>>), Vec<u8>> {
-        if isolation != Isolation::None {
-            return Err("it cannot be isolated, since that needs glibc".into());
-        }
+    /// Opens a library, or gives the system's message. Nobody asks for isolation, since `CAN_ISOLATE` is false.
+    pub fn open(name: &OsStr, _: Isolation) -> Result<(Self, Option<Vec<u8>>), Vec<u8>> {
         let path = match Path::new(name) {
             bare if bare.file_name() == Some(name) => bare.into(),
             path => std::path::absolute(path).map_err(|error| error.to_string())?,
